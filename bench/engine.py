@@ -2,7 +2,7 @@
 """Times a Llama decoding step as an engine, as separate launches and in `torch.compile`, after checking each.
 
 The weights are random, in the shapes of Llama-3.2-1B. Each form is replayed as a CUDA graph, in turns, and the
-median replay counts. The separate launches are dependent ones, where the GPU has those.
+median replay counts. The separate launches are timed with dependent launch off ("serial") and on ("dependent").
 `--cpu` runs a tiny model on the host instead, to check this script.
 """
 
@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.nn import functional
 
 SOURCE = Path(__file__).resolve().parent.parent / "examples" / "engine" / "llama_step.tile"
-KERNELS = ("step", "launches")
+FORMS = {"engine": ("step", ""), "serial": ("launches", "serial=1"), "dependent": ("launches", "")}
 ROUNDS = 15
 
 Outputs = tuple[Tensor, Tensor]  # the logits, and the chosen tokens
@@ -148,12 +148,12 @@ def timer(launch: Callable[[], object], device: str) -> Callable[[], float]:
 
 
 def measure(
-    module: tilec.Module, shape: Shape, weights: dict[str, Tensor], context: int, tokens: int, compiles: bool
+    kernels: dict[str, tilec.Kernel], shape: Shape, weights: dict[str, Tensor], context: int, tokens: int, compiles: bool
 ) -> dict[str, Any]:
     device = weights["Head"].device.type
     given = weights | make_state(shape, device, context, tokens)
     expected, _ = in_torch(shape, given, context, torch.float32)()
-    steps = {name: in_tilec(module[name], shape, given) for name in KERNELS}
+    steps = {name: in_tilec(kernel, shape, given) for name, kernel in kernels.items()}
     if compiles:
         torch.compiler.reset()
         peer = in_torch(shape, given, context, torch.bfloat16)
@@ -175,7 +175,7 @@ def measure(
     for form, column in zip(forms.values(), zip(*times, strict=True), strict=True):
         seconds = statistics.median(column)
         form |= {"seconds": seconds, "bytes_per_second": read / seconds}
-    speed_ups = {name: form["seconds"] / forms["step"]["seconds"] for name, form in forms.items() if name != "step"}
+    speed_ups = {name: form["seconds"] / forms["engine"]["seconds"] for name, form in forms.items() if name != "engine"}
     return {"context": context, "tokens": tokens, "bytes": read, "forms": forms, "speed_ups": speed_ups}
 
 
@@ -185,15 +185,17 @@ def main() -> int:
     parser.add_argument("--contexts", type=int, nargs="+", default=[128, 4096, 32768])
     parser.add_argument("--tokens", type=int, nargs="+", default=[1], help="in a step, from 1 to 4")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which is slow to start")
+    parser.add_argument("--also", type=Path, nargs="+", default=[], help="other programs with the same `step`")
     options = parser.parse_args()
     torch.manual_seed(0)
     shape = TINY if options.cpu else LLAMA_1B
     weights = make_weights(shape, "cpu" if options.cpu else "cuda")
-    module = tilec.load(SOURCE)
+    kernels = {form: tilec.load(SOURCE, setting=setting)[name] for form, (name, setting) in FORMS.items()}
+    kernels |= {path.stem: tilec.load(path)["step"] for path in options.also}
     all_right = True
     for tokens in options.tokens:
         for context in options.contexts:
-            row = measure(module, shape, weights, context, tokens, not options.no_compile)
+            row = measure(kernels, shape, weights, context, tokens, not options.no_compile)
             all_right &= all(form["right"] for form in row["forms"].values())
             print(json.dumps(row), flush=True)
     return 0 if all_right else 1

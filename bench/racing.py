@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from libtilec import Device
 from results import Result, Settings, Variant
+from sharing import Sharing
 from workload import Call, Peer, Workload
 
 LAUNCHES = 8  # of each entry in each round
@@ -49,12 +50,14 @@ class Racer:
 
     def __init__(self, settings: Settings, announce: Callable[[str], None]) -> None:
         self.settings, self.announce = settings, announce
+        self.sharing = Sharing(settings.locks)
         self.on_gpu = settings.target.startswith("cuda")
         self.device: Callable[[Path], Device] = cache(partial(Device, target=settings.target))
         self.times: Callable[[Call], list[float]] = host_times
         torch.set_float32_matmul_precision("highest")
         if self.on_gpu:
-            self.times = partial(gpu_times, flush=torch.zeros(64 << 20, dtype=torch.int32, device="cuda"))
+            with self.sharing.preparing():
+                self.times = partial(gpu_times, flush=torch.zeros(64 << 20, dtype=torch.int32, device="cuda"))
 
     def describe(self) -> str:
         name = torch.cuda.get_device_name() if self.on_gpu else "the host"
@@ -111,10 +114,7 @@ class Racer:
                 calls[label] = call
         return calls
 
-    def race(self, name: str, make: Callable[[], Workload], left_out: dict[str, str]) -> Result:
-        torch.manual_seed(0)
-        with torch.device("cuda" if self.on_gpu else "cpu"):
-            work = make()
+    def prepare(self, name: str, work: Workload, left_out: dict[str, str]) -> tuple[Result, dict[str, Call]]:
         peers = {label: peer for label, peer in work.peers.items() if self.settings.triton or not peer.uses_triton}
         if not self.on_gpu:
             peers = {"torch-f32": Peer(work.reference)}
@@ -123,14 +123,27 @@ class Racer:
             **{variant.label: variant for variant in self.settings.entries(name)},
         }
         result = Result(name, work.flops or work.bytes, "TFLOP/s" if work.flops else "TB/s", problems=dict(left_out))
-        calls = self.admit(work, {label: entries[label] for label in entries if label not in left_out}, result)
+        return result, self.admit(work, {label: entries[label] for label in entries if label not in left_out}, result)
+
+    def race(self, name: str, make: Callable[[], Workload], left_out: dict[str, str]) -> Result:
+        with self.sharing.preparing():
+            torch.cuda.empty_cache()
+            torch.manual_seed(0)
+            with torch.device("cuda" if self.on_gpu else "cpu"):
+                work = make()
+            result, calls = self.prepare(name, work, left_out)
+        self.announce("")
         samples: dict[str, list[float]] = {label: [] for label in calls}
-        for _ in range(self.settings.rounds):
-            for label, call in calls.items():
-                self.announce(label)
-                samples[label] += self.times(call)
+        with self.sharing.timing():
+            for _ in range(self.settings.rounds):
+                for label, call in calls.items():
+                    self.announce(label)
+                    samples[label] += self.times(call)
+        self.announce("")
+        ours = {variant.label for variant in self.settings.entries(name)}
+        limits = {label for label, peer in work.peers.items() if peer.is_limit}
         for label, times in samples.items():
-            group = result.ours if label not in peers else result.limits if peers[label].is_limit else result.peers
+            group = result.ours if label in ours else result.limits if label in limits else result.peers
             group[label] = statistics.median(times)
         result.void = next(iter(work.peers)) not in result.peers
         return result

@@ -26,6 +26,7 @@ class Settings:
     triton: bool
     small: bool
     rounds: int
+    locks: Path  # the folder by which the workers share the device
 
     def entries(self, workload: str) -> list[Variant]:
         return [variant for variant in self.variants if variant.only in workload]

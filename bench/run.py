@@ -3,7 +3,7 @@
 
 Each result is compared with an f32 reference first. Then the entries run in turn, round after round,
 with L2 flushed before every launch. The work is done in a second process, which is replaced if an
-entry crashes or hangs it.
+entry crashes or hangs it. With --jobs, several prepare workloads at once, and time them one at a time.
 
     bench/run.py 'gemm 4096' bias_relu --no-triton
     bench/run.py 'gemm 2048' --variant 'BM=128 BN=128' --variant 'my_gemm.tile BK=128'
@@ -14,9 +14,12 @@ import json
 import multiprocessing
 import os
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import SimpleQueue
 
 from results import Result, Settings, Variant, parse_variant, read_variants, table
 
@@ -137,51 +140,63 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--small", action="store_true", help="one small shape of each kind, to try the set-up")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("-j", "--jobs", type=int, default=1, help="how many workloads are prepared at once")
     parser.add_argument("--patience", type=float, default=20, help="seconds until an entry of ours counts as hung")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     args = parser.parse_intermixed_args()
     args.variant += args.variants
     if not args.library.is_file():
         parser.error(f"there is no {args.library}: build it, or give --library")
-    if args.rounds < 1 or (args.only_variants and not args.variant):
+    if min(args.rounds, args.jobs) < 1 or (args.only_variants and not args.variant):
         parser.error("that leaves nothing to time")
     return args
 
 
-def race_all(supervisor: Supervisor, names: list[str]) -> list[Result]:
+def race_all(supervisors: list[Supervisor], names: list[str]) -> list[Result]:
     """Each result goes to standard error at once, so that a run that is cut off loses nothing."""
-    results = []
-    try:
-        for name in names:
-            results.append(result := supervisor.race(name))
-            labels = [variant.label for variant in supervisor.settings.entries(name)]
-            times = [f"{label} {time:.1f} us" for label, time in (result.ours | result.peers).items()]
-            failures = [
-                f"{label} FAILED {result.problems.get(label, '')[:200]}" for label in labels if label not in result.ours
-            ]
-            print(f"{name}: {', '.join(times + failures)}", file=sys.stderr, flush=True)
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-    return results
+    idle: SimpleQueue[Supervisor] = SimpleQueue()
+    for supervisor in supervisors:
+        idle.put(supervisor)
+    results: dict[str, Result] = {}
+
+    def race(name: str) -> None:
+        supervisor = idle.get()
+        results[name] = result = supervisor.race(name)
+        idle.put(supervisor)
+        labels = [variant.label for variant in supervisor.settings.entries(name)]
+        times = [f"{label} {time:.1f} us" for label, time in (result.ours | result.peers).items()]
+        failures = [
+            f"{label} FAILED {result.problems.get(label, '')[:200]}" for label in labels if label not in result.ours
+        ]
+        print(f"{name}: {', '.join(times + failures)}", file=sys.stderr, flush=True)
+
+    with ThreadPoolExecutor(len(supervisors)) as pool:
+        try:
+            list(pool.map(race, names))
+        except KeyboardInterrupt:
+            print("interrupted", file=sys.stderr)
+            pool.shutdown(cancel_futures=True)
+    return [results[name] for name in names if name in results]
 
 
-def main() -> int:
-    args = parse_arguments()
+def run(args: argparse.Namespace, locks: Path) -> int:
     variants = args.variant if args.only_variants else [Variant("tilec"), *args.variant]
-    settings = Settings(args.library, args.target, variants, not args.no_triton, args.small, args.rounds)
+    settings = Settings(args.library, args.target, variants, not args.no_triton, args.small, args.rounds, locks)
+    with ThreadPoolExecutor(args.jobs) as pool:
+        starts = [pool.submit(Supervisor, settings, args.patience) for _ in range(args.jobs)]
+    supervisors = [start.result() for start in starts if not start.exception()]
+    if not supervisors:
+        sys.exit(f"cannot start on {args.target}: {starts[0].exception()}")
     try:
-        supervisor = Supervisor(settings, args.patience)
-    except WorkerLost as lost:
-        sys.exit(f"cannot start on {args.target}: {lost}")
-    try:
-        known, description = supervisor.worker.names, supervisor.worker.description
+        known, description = supervisors[0].worker.names, supervisors[0].worker.description
         if unknown := [part for part in args.names if not any(part in name for name in known)]:
             sys.exit("\n  ".join([f"no workload's name holds '{unknown[0]}'. They are:", *known]))
         names = [name for name in known if not args.names or any(part in name for part in args.names)]
         names = [name for name in names if settings.entries(name)]
-        results = race_all(supervisor, names)
+        results = race_all(supervisors, names)
     finally:
-        supervisor.worker.stop()
+        for supervisor in supervisors:
+            supervisor.worker.stop()
     print(f"\n{description}\n{table(results, variants)}")
     if args.json:
         report = {"format": JSON_FORMAT, "machine": description, "results": [asdict(result) for result in results]}
@@ -189,6 +204,12 @@ def main() -> int:
     return int(
         len(results) < len(names) or any(len(result.ours) < len(settings.entries(result.name)) for result in results)
     )
+
+
+def main() -> int:
+    args = parse_arguments()
+    with tempfile.TemporaryDirectory() as locks:
+        return run(args, Path(locks))
 
 
 if __name__ == "__main__":

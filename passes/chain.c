@@ -11,10 +11,13 @@ void chain_grids(Grid *grid) {
     if (!grid->target->has_dependent_launch || grid->kernel->engine ||
         kernel_find_role(grid->kernel, ROLE_RANK) >= 0)
         return;
+    OpList grids = collect_ops(grid->arena, grid->kernel->body, OP_GRID);
+    for (int i = 0; i < grids.count; i++)
+        if (grids.items[i]->attr.serial)
+            return;
     bool repeats = op_enclosing(grid->op, OP_FOR) || op_enclosing(grid->op, OP_WHILE);
-    int grids = collect_ops(grid->arena, grid->kernel->body, OP_GRID).count;
     grid->op->attr.follows = repeats || grid->number > 0;
-    grid->op->attr.leads = repeats || grid->number + 1 < grids;
+    grid->op->attr.leads = repeats || grid->number + 1 < grids.count;
     for (int i = 0; i < grid->written.count && grid->op->attr.leads; i++)
         grid->written.items[i]->attr.writes = true;
     if (grid->op->attr.follows)
