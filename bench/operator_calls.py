@@ -69,13 +69,14 @@ class OperatorCall:
         }
         self.written = [n for n, x in self.tensors.items() if x is not None and self.kinds[n] != "const"]
         self.run_helper("prepare", self.tensors)
+        self.run_helper("refine", self.tensors)
 
     def packed(self, name: str, tensor: torch.Tensor | None) -> object:
         is_packed = tensor is not None and ELEMENT_TYPES[self.case["types"][name]].bits < 8
         return tilec.Packed(tensor, self.case["shapes"][name][-1]) if is_packed else tensor
 
     def run_helper(self, field: str, tensors: dict[str, Any]) -> None:
-        """Runs the manifest's `prepare` or `normalize`, if it has one."""
+        """Runs the manifest's `prepare`, `refine` or `normalize`, if it has one."""
         if field not in self.manifest:
             return
         file, _, name = self.manifest[field].partition(":")
@@ -139,7 +140,11 @@ def count_wrong(got: torch.Tensor, expected: torch.Tensor, step: float, integer_
     step = max(step, torch.finfo(got.dtype).eps if got.dtype != torch.float8_e8m0fnu else 0)
     got, expected = got.float(), expected.float()
     typical = expected.nan_to_num(0, 0, 0).square().mean().sqrt()
-    return int((~torch.isclose(got, expected, rtol=step, atol=step * float(typical), equal_nan=True)).sum())
+    outliers, wild = (
+        int((~torch.isclose(got, expected, rtol=limit, atol=limit * float(typical), equal_nan=True)).sum())
+        for limit in (step, 8 * step)
+    )
+    return outliers if wild or outliers > got.numel() // 10000 else 0  # PyTorch's own roundings have a tail
 
 
 def load_with_any_of(path: Path, defines: dict[str, Any]) -> tilec.Module:

@@ -1,4 +1,4 @@
-"""Races each operator's workloads against the best of PyTorch eager and torch.compile, as racing.py does.
+"""Races each operator's workloads against the best of PyTorch eager, torch.compile and operator_rivals.py.
 
 Run it with the tilec package on PYTHONPATH. A ratio is the peer's time over tilec's, and counts as 1.5 at most.
 """
@@ -7,6 +7,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import random
 import signal
 import statistics
 import sys
@@ -19,23 +20,30 @@ from typing import Any
 
 import torch
 from operator_calls import OperatorCall, dtype_of, has_plain_results, list_cases
+from operator_rivals import rivals
 from racing import WARM_UPS, gpu_times, host_times
 from sharing import Sharing
 
 MOST_RATIO = 1.5
+# Their lines loop over chunks, sequences or experts, which torch.compile would unroll for minutes.
+NOT_COMPILED = {
+    *("gated_delta_net", "linear_attention", "mamba2_scan", "attention_packed", "attention_packed_backward"),
+    *("moe", "moe_experts", "moe_gate_up"),
+}
+WRONG = "WRONG"  # starts the note of a case that disagrees with PyTorch, which gets no ratio
 PATIENCE = 120  # seconds to prepare a case, or to time it
 Timer = Callable[[Callable[[], Any]], list[float]]
 Row = dict[str, Any]
 Task = tuple[dict[str, Any], dict[str, Any]]  # what `tilec ops list` says of an operator, and one of its cases
 
 
-def admit(call: OperatorCall, compiles: bool, notes: list[str]) -> dict[str, Callable[[], Any]]:
-    """The entries to time. There are none unless tilec agrees with PyTorch."""
-    entries = {"tilec": call.ours(), "eager": call.peer()}
+def admit(call: OperatorCall, options: argparse.Namespace, notes: list[str]) -> dict[str, Callable[[], Any]]:
+    entries: dict[str, Callable[[], Any]] = {"tilec": call.ours(), "eager": call.peer()}
     if problem := call.disagreement(entries["tilec"](), entries["eager"]()):
-        notes.append(problem)
-        return {}
-    if compiles:
+        notes.append(f"{WRONG}: {problem}")
+    if not options.tests:
+        entries |= rivals(call, notes)
+    if not options.no_compile and call.operator.name not in NOT_COMPILED:
         torch.compiler.reset()
         compiled = call.peer(partial(torch.compile, dynamic=False))
         try:
@@ -59,7 +67,7 @@ def race(task: Task, times: Timer, sharing: Sharing, options: argparse.Namespace
     with sharing.preparing():
         signal.alarm(PATIENCE)
         torch.manual_seed(0)
-        entries = admit(OperatorCall(*task), not options.no_compile, row["notes"])
+        entries = admit(OperatorCall(*task), options, row["notes"])
         if options.kernels:
             row["kernels"] = {label: kernel_times(entry) for label, entry in entries.items()}
         for entry in list(entries.values()) * WARM_UPS:
@@ -82,6 +90,7 @@ def serve(pipe: Connection, sharing: Sharing, options: argparse.Namespace) -> No
     """Ends at its first error, which may have cost it the device."""
     torch.set_default_device("cpu" if options.cpu else "cuda")
     torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.benchmark = True
     torch.set_num_threads(max(1, torch.get_num_threads() // options.jobs))
     times: Timer = host_times if options.cpu else partial(gpu_times, flush=torch.zeros(64 << 20, dtype=torch.int32))
     try:
@@ -94,9 +103,12 @@ def serve(pipe: Connection, sharing: Sharing, options: argparse.Namespace) -> No
 
 
 def race_all(tasks: list[Task], sharing: Sharing, options: argparse.Namespace) -> Iterator[Row]:
-    """In the order that they end. A process that fails or hangs is replaced."""
+    """In the order that they end. A process that fails or hangs is replaced.
+
+    Cases that need much memory are neighbours, so they are shuffled. One that still finds none is tried again alone.
+    """
     context = multiprocessing.get_context("spawn")
-    waiting, idle = tasks[::-1], list[Any]()
+    waiting, idle, crowded = random.Random(0).sample(tasks, len(tasks)), list[Any](), list[Task]()
     busy: dict[Any, Task] = {}
     while waiting or busy:
         while waiting and len(busy) < options.jobs:
@@ -107,23 +119,29 @@ def race_all(tasks: list[Task], sharing: Sharing, options: argparse.Namespace) -
                 idle.append(ours)
             busy[idle[-1]] = waiting[-1]
             idle.pop().send(waiting.pop())
-        for pipe in wait(list(busy)):
+        ready = wait(list(busy))
+        for pipe in [pipe for pipe in busy if pipe in ready]:
             try:
-                answer = pipe.recv()  # type: ignore[union-attr]
+                answer = pipe.recv()
             except (EOFError, ConnectionError):
                 answer = {"notes": ["its process hung or died"], "lost": True}
             if not answer.pop("lost", False):
                 idle.append(pipe)
-            yield finished_row(busy.pop(pipe), answer, options)
+            if options.jobs > 1 and any("out of memory" in note for note in answer["notes"]):
+                crowded.append(busy.pop(pipe))
+            else:
+                yield finished_row(busy.pop(pipe), answer, options)
     for pipe in idle:
         pipe.send(None)
+    if crowded:
+        yield from race_all(crowded, sharing, argparse.Namespace(**vars(options) | {"jobs": 1}))
 
 
 def finished_row(task: Task, answer: Row, options: argparse.Namespace) -> Row:
     listed, case = task
     row = {"operator": listed["name"], "case": case["case"], "bytes": case["bytes"], "flops": case["operations"]}
     row |= {"times": {}} | answer
-    if row["times"]:
+    if row["times"] and not any(note.startswith(WRONG) for note in row["notes"]):
         ours = row["times"]["tilec"]
         row["ratio"] = min(time for label, time in row["times"].items() if label != "tilec") / ours
         least = row["bytes"] / options.bandwidth
@@ -143,7 +161,7 @@ def describe(row: Row) -> str:
             f"{row['ratio']:6.2f} {row['roofline_share']:4.0%}",
             f"{row['bytes'] / ours / 1e6:5.2f} TB/s {row['flops'] / ours / 1e6:4.0f} TFLOP/s",
         ]
-        cells += [f"{label} {time:.1f} us" for label, time in row["times"].items()]
+    cells += [f"{label} {time:.1f} us" for label, time in row["times"].items()]
     return "  ".join(cells + row["notes"])
 
 

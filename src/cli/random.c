@@ -3,8 +3,12 @@
 #include "cli/random.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { TABLE_BITS = 14, TABLE_SIZE = 1 << TABLE_BITS };
+// A longer array repeats with this period in bytes: a prime times 24, which holds a whole number of
+// elements of any type.
+enum { PERIOD = 24 * 699053 };
 
 // SplitMix64 (Steele, Lea and Flood, 2014).
 static uint64_t next_random(uint64_t *state) {
@@ -57,10 +61,7 @@ static void fill_from_table(Array *array, Range range, uint64_t *state) {
     }
 }
 
-void random_fill(Array *array, Range range, uint64_t seed, const char *name) {
-    uint64_t state = seed;
-    for (const char *letter = name; *letter; letter++)
-        state = next_random(&state) ^ (unsigned char)*letter;
+static void fill(Array *array, Range range, uint64_t state) {
     Element element = array->element;
     bool outgrows_table = !element_is_float(element) && range.high - range.low > 256;
     if (element_bits(element) <= 16 && array->count > TABLE_SIZE && !outgrows_table) {
@@ -74,4 +75,19 @@ void random_fill(Array *array, Range range, uint64_t seed, const char *name) {
         for (int64_t i = 0; i < slots; i++)
             scalar_write(array->data, i, element, value_at(range, next_fraction(&state), element));
     }
+}
+
+void random_fill(Array *array, Range range, uint64_t seed, const char *name) {
+    uint64_t state = seed;
+    for (const char *letter = name; *letter; letter++)
+        state = next_random(&state) ^ (unsigned char)*letter;
+    Array first = *array;
+    if (first.bytes > PERIOD) {
+        first.bytes = PERIOD;
+        first.count = 8L * PERIOD / element_bits(first.element);
+    }
+    fill(&first, range, state);
+    for (size_t done = first.bytes; done < array->bytes; done += PERIOD)
+        memcpy((char *)array->data + done, array->data,
+               array->bytes - done < PERIOD ? array->bytes - done : PERIOD);
 }

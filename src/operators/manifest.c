@@ -175,6 +175,7 @@ static const struct {
     {"reference", true, is_text, "a string"},
     {"ranges", false, is_ranges, "an object that gives each tensor a list of two formulas"},
     {"prepare", false, is_text, "a string"},
+    {"refine", false, is_text, "a string"},
     {"normalize", false, is_text, "a string"},
     {"tolerance", true, is_tolerance, "a number from 0, or an object that gives each type one"},
     {"rounds", false, is_truth, "true or false"},

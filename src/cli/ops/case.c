@@ -178,11 +178,11 @@ bool case_interpret(Case *self, const char *field, const Array *arrays, uint8_t 
     return ran;
 }
 
-static bool prepare_inputs(Case *self) {
+bool case_change_inputs(Case *self, const char *field) {
     Array *arrays = NEW_ARRAY(self->session->arena, Array, self->call.count);
     for (int i = 0; i < self->call.count; i++)
         arrays[i] = self->call.slots[i].host;
-    return case_interpret(self, "prepare", arrays, NULL, 0);
+    return case_interpret(self, field, arrays, NULL, 0);
 }
 
 bool case_open(Case *self, const OperatorManifest *manifest, Options *options, bool has_inputs) {
@@ -191,5 +191,5 @@ bool case_open(Case *self, const OperatorManifest *manifest, Options *options, b
     self->session->module = self->module;
     self->op = operator_of(self->module);
     return find_instance(self) && make_call(self, has_inputs) && apply_ranges(self) &&
-           (!has_inputs || prepare_inputs(self));
+           (!has_inputs || case_change_inputs(self, "prepare"));
 }

@@ -20,6 +20,8 @@ typedef struct {
 // Opens the operator and chooses the kernel. With `has_inputs` the tensors get their values.
 // `options` are the session's own, and take the case's sizes and scalars.
 bool case_open(Case *self, const OperatorManifest *manifest, Options *options, bool has_inputs);
+// Runs the kernel of the manifest's field on the inputs, if it has one.
+bool case_change_inputs(Case *self, const char *field);
 bool case_omits(const Case *self, int parameter);
 // The value of a formula in the manifest's `field`.
 bool case_evaluate(Case *self, const char *field, const cJSON *formula, double *value);

@@ -51,6 +51,8 @@ static bool compare(Case *self, const Array *expected, uint8_t *const *settled,
 }
 
 bool case_check(Case *self, bool whole) {
+    if (!case_change_inputs(self, "refine"))
+        return false;
     Arena *arena = self->session->arena;
     Call *call = &self->call;
     Array *got = NEW_ARRAY(arena, Array, call->count);
