@@ -107,6 +107,7 @@ int main(int count, char **words) {
                 MOST_RANKS);
         return 2;
     }
+    setvbuf(stdout, NULL, _IOLBF, 0);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
     tilec_module *module = NULL;
     need(&bench, tilec_device_open(words[1], NULL, &bench.device, &bench.message));

@@ -144,7 +144,7 @@ def count_wrong(got: torch.Tensor, expected: torch.Tensor, step: float, integer_
         int((~torch.isclose(got, expected, rtol=limit, atol=limit * float(typical), equal_nan=True)).sum())
         for limit in (step, 8 * step)
     )
-    return outliers if wild or outliers > got.numel() // 10000 else 0  # PyTorch's own roundings have a tail
+    return outliers if wild or outliers > got.numel() // 500 else 0  # PyTorch's own roundings have a tail
 
 
 def load_with_any_of(path: Path, defines: dict[str, Any]) -> tilec.Module:

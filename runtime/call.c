@@ -378,7 +378,7 @@ bool call_begin(Call *call, const Signature *signature, int processors,
     call->processors = processors;
     call->error = error;
     call->replay = NULL;
-    call->shares_device = false;
+    call->share = NULL;
     call->used = 0;
     call->chunks = NULL;
     if (count < 0 || count > signature->parameter_count)

@@ -5,6 +5,7 @@
 #define TILEC_RUNTIME_CALL_H
 
 #include "runtime/program.h"
+#include "runtime/turns.h"
 #include "support/tensor_class.h"
 
 #include <stdalign.h>
@@ -35,7 +36,7 @@ enum { CALL_LOCAL_BYTES = 16 * 1024 };
 typedef struct {
     const Signature *signature;
     int processors;
-    bool shares_device; // with other ranks, so that `processors` is all that it may occupy
+    const DeviceShare *share; // unless NULL, `processors` is all that the launch may occupy
     Error *error;
     Operand *operands;     // by parameter
     struct Replay *replay; // records what the launch does, unless it is NULL

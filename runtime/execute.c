@@ -207,8 +207,7 @@ static bool run_tensor_map(Machine *machine, const Step *step) {
 static int64_t most_resident(const Call *call, const DeviceFunction *function) {
     int64_t clusters = call->processors / function->cluster;
     int64_t share = (clusters > 0 ? clusters : 1) * function->cluster;
-    return call->shares_device && share < function->resident_blocks ? share
-                                                                    : function->resident_blocks;
+    return call->share && share < function->resident_blocks ? share : function->resident_blocks;
 }
 
 static bool run_launch(Machine *machine, const Step *step) {
@@ -235,11 +234,20 @@ static bool run_launch(Machine *machine, const Step *step) {
                            .argument_bytes = step->argument_bytes,
                            .stream = machine->stream,
                            .is_early = function->device.follows && machine->has_launched,
-                           .is_share = machine->call->shares_device};
+                           .is_share = machine->call->share != NULL};
     machine->has_launched = true;
     if (machine->call->replay)
         replay_record_grid(machine->call->replay, &launch);
     return machine->device->ops->launch(machine->device, &launch, machine->call->error);
+}
+
+// An empty grid takes its turn too, so that ranks stay abreast.
+static bool launch_in_turn(Machine *machine, const Step *step) {
+    const DeviceShare *share = machine->rehearsing ? NULL : machine->call->share;
+    turn_await(share);
+    bool launched = run_launch(machine, step);
+    turn_pass(share);
+    return launched;
 }
 
 // A rehearsal just ends, and leaves the real run to report it after all that comes before it.
@@ -284,7 +292,7 @@ static bool run_step(Machine *machine, const Step *step) {
     case STEP_TENSOR_MAP:
         return machine->rehearsing || run_tensor_map(machine, step);
     case STEP_LAUNCH:
-        return run_launch(machine, step);
+        return launch_in_turn(machine, step);
     default:
         machine->registers[step->result] = evaluate(machine, step);
         return true;

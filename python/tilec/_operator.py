@@ -5,10 +5,12 @@ Each combination of those gets a Kernel of its own, whose parameters have just t
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
 import sys
+import weakref
 from typing import Any
 
 from . import _core
@@ -23,6 +25,9 @@ Settings = tuple[tuple[str, Any], ...]
 
 Traits = tuple[Any, ...]
 """For each tensor that matters to the choice: its dtype, True if it has none or is only asked for, or None."""
+
+_numbers = itertools.count()
+_operators: weakref.WeakValueDictionary[int, Operator] = weakref.WeakValueDictionary()
 
 
 def _dtype_name(dtype: object) -> str:
@@ -39,6 +44,8 @@ class Operator:
 
     def __init__(self, source: str, target: str | None = None, stream: Any = None) -> None:
         self._source, self._target, self._stream = source, target, stream
+        self._number = next(_numbers)
+        _operators[self._number] = self
         program = self._program(())
         self._usual = Kernel(program, 0)
         self.name, self.parameters = self._usual.name, self._usual.parameters
@@ -95,7 +102,7 @@ class Operator:
             if values[i] is True or values[i] is False:
                 traits = tuple([(values[i] or None) if j == i else traits[n] for n, j in enumerate(self._telling)])
                 values = (*values[:i], None, *values[i + 1 :])
-        return getattr(self, _kernel_attribute(self, settings, traits)), values
+        return getattr(self, _kernel_attribute(self._number, settings, traits)), values
 
     # ---- Making kernels
 
@@ -145,8 +152,9 @@ class Operator:
         return kernel if self._stream is None else kernel.on(self._stream)
 
 
-def _kernel_attribute(operator: Operator, settings: Settings, traits: Traits) -> str:
-    """Makes the kernel if need be. torch.compile runs this while it traces, and can keep a name but not an object."""
+def _kernel_attribute(number: int, settings: Settings, traits: Traits) -> str:
+    """Makes the kernel if need be. torch.compile runs this while it traces, and can pass or keep no object."""
+    operator = _operators[number]
     try:
         return operator._attributes[settings, traits]
     except (KeyError, TypeError):  # the latter if a value cannot be hashed, which making the kernel explains

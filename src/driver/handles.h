@@ -249,9 +249,9 @@ const char *target_name(Arena *arena, const Backend *backend, const char *arch);
 
 bool check_launchable(const tilec_kernel *kernel, Error *error);
 int share_of_processors(const tilec_module *module, int ranks);
-// Runs one of `ranks` that share the device. There is an argument for each parameter.
+// Runs one of the ranks that share the device. There is an argument for each parameter.
 // Given `bytes`, it only compiles and rehearses, and leaves there what the workspace takes.
-bool launch_share(tilec_kernel *kernel, const tilec_argument *arguments, int ranks,
+bool launch_share(tilec_kernel *kernel, const tilec_argument *arguments, const DeviceShare *share,
                   const tilec_launch_options *options, size_t *bytes, Error *error);
 
 // `settled` is as in inspect_interpret.

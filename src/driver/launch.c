@@ -170,13 +170,13 @@ static bool measure_call(tilec_kernel *kernel, Call *call, size_t *bytes) {
     return variant && execute_rehearsal(call, &variant->spec.program, device->device, bytes);
 }
 
-bool launch_share(tilec_kernel *kernel, const tilec_argument *arguments, int ranks,
+bool launch_share(tilec_kernel *kernel, const tilec_argument *arguments, const DeviceShare *share,
                   const tilec_launch_options *options, size_t *bytes, Error *error) {
     Call call;
     bool is_bound =
-        call_begin(&call, &kernel->signature, share_of_processors(kernel->module, ranks), arguments,
-                   kernel->signature.parameter_count, NEED_DATA, error);
-    call.shares_device = true;
+        call_begin(&call, &kernel->signature, share_of_processors(kernel->module, share->ranks),
+                   arguments, kernel->signature.parameter_count, NEED_DATA, error);
+    call.share = share;
     bool succeeded = is_bound && (bytes ? measure_call(kernel, &call, bytes)
                                         : launch_call(kernel, &call, options));
     call_end(&call);

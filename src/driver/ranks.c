@@ -15,6 +15,7 @@ typedef struct {
     int number;
     tilec_argument *arguments;    // one for each parameter
     tilec_launch_options options; // with a stream and a workspace of its own
+    DeviceShare share;
     Error error;
     InterpReport report;
     pthread_t thread;
@@ -27,6 +28,7 @@ struct Launch {
     InterpOptions interp;     // with a team, if the interpreter runs them
     uint8_t **const *settled; // for the interpreter, by rank; or NULL
     pthread_mutex_t gate;     // held until every rank has a thread
+    Turns turns;
     bool is_cancelled;
 };
 
@@ -99,7 +101,9 @@ static bool equip(Rank *rank) {
     const Launch *launch = rank->launch;
     Device *device = device_of(launch);
     tilec_launch_options *own = &rank->options;
-    return launch_share(launch->kernel, rank->arguments, launch->count, NULL, &own->workspace_bytes,
+    rank->share = (DeviceShare){rank->number, launch->count,
+                                device->ops->create_stream ? &rank->launch->turns : NULL};
+    return launch_share(launch->kernel, rank->arguments, &rank->share, NULL, &own->workspace_bytes,
                         &rank->error) &&
            memory_allocate(device, own->workspace_bytes, &own->workspace, &rank->error) &&
            (!device->ops->create_stream ||
@@ -142,12 +146,14 @@ static void *run_rank(void *argument) {
     if (launch->interp.team)
         interpret_rank(rank);
     else
-        launch_share(launch->kernel, rank->arguments, launch->count, &rank->options, NULL,
+        launch_share(launch->kernel, rank->arguments, &rank->share, &rank->options, NULL,
                      &rank->error);
+    turns_leave(&rank->share);
     return NULL;
 }
 
 static bool run_on_threads(Launch *launch, Error *error) {
+    turns_start(&launch->turns, launch->count);
     pthread_mutex_init(&launch->gate, NULL);
     pthread_mutex_lock(&launch->gate);
     int started = 0;
@@ -162,6 +168,7 @@ static bool run_on_threads(Launch *launch, Error *error) {
         pthread_join(launch->ranks[i].thread, NULL);
     pthread_setcancelstate(cancelling, &cancelling);
     pthread_mutex_destroy(&launch->gate);
+    turns_stop(&launch->turns);
     return !launch->is_cancelled ||
            error_set(error, TILEC_ERROR_MEMORY, "cannot start a thread for each of %d ranks",
                      launch->count);

@@ -180,6 +180,29 @@ START_TEST(explanations_have_the_figures_of_ptxas) {
 }
 END_TEST
 
+static char grids_launched[16];
+
+static void note_grid(const char *name, const CudaLaunchConfig *config, void **arguments) {
+    (void)config;
+    (void)arguments;
+    grids_launched[strlen(grids_launched)] = name[strlen(name) - 1];
+}
+
+START_TEST(virtual_ranks_queue_their_grids_abreast) {
+    static const char source[] = "kernel f(f32 X[M, N]) ranks (me : R) {"
+                                 "    grid (m : M) X[m, 0] = 1;"
+                                 "    grid (m : me) X[m, 1] = 2;"
+                                 "    grid (m : M) X[m, 2] = 3;"
+                                 "    if (me == 1) grid (m : M) X[m, 3] = 4; }";
+    tilec_kernel *kernel = tilec_module_kernel(compile(open_device("cuda"), source), 0);
+    const tilec_argument own[] = {MATRIX(x, TILEC_F32, 4, 64)};
+    const tilec_argument *lists[] = {own, own, own};
+    stand_in.on_launch = note_grid;
+    SUCCEEDS(tilec_launch_ranks(kernel, 3, lists, 1, NULL, &message));
+    ck_assert_str_eq(grids_launched, "000112223");
+}
+END_TEST
+
 Suite *test_suite(void) {
     skip_without_nvrtc();
     Suite *suite = suite_create("compiling");
@@ -190,6 +213,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, an_older_target_runs_through_ptx);
     tcase_add_test(tests, threads_share_a_kernel);
     tcase_add_loop_test(tests, a_built_module_needs_no_compiler, 0, 2);
+    tcase_add_test(tests, virtual_ranks_queue_their_grids_abreast);
     tcase_add_test(tests, formats_and_targets);
     tcase_add_test(tests, explanations_have_the_figures_of_ptxas);
     return suite;
