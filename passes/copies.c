@@ -38,14 +38,44 @@ static void load_with_new_axes(Grid *grid, Op *store) {
     op_erase(reshape);
 }
 
+// A box whose leading axes are joined on its way to a shared tile fills that tile, split likewise.
+static void store_with_split_rows(Grid *grid, Op *store) {
+    Op *reshape = defined_by(store->args[1], OP_RESHAPE);
+    Op *load = reshape && only_user(reshape->result) ? defined_by(reshape->args[0], OP_LOAD) : NULL;
+    Type tile = store->args[0]->type;
+    if (!load || !defined_by(store->args[0], OP_ALLOC) || tile.space != SPACE_SHARED ||
+        tile.rank != 2 || element_bits(tile.element) < 8 || !grid->target->has_async_copy)
+        return;
+    Type box = load->result->type;
+    int last = box.rank - 1;
+    if (box.rank < 3 || box.shape[last] != tile.shape[1] ||
+        load->args[0]->type.space != SPACE_GLOBAL || contiguous_axis(grid, load->args[0]) != last)
+        return;
+    Builder builder = builder_before(grid->kernel, store);
+    Value *operands[1 + MAX_RANK] = {store->args[0]};
+    int64_t sources[MAX_RANK] = {0};
+    sources[last] = 1;
+    for (int axis = 0; axis <= last; axis++)
+        operands[1 + axis] = build_int(&builder, box.shape[axis]);
+    tile.rank = box.rank;
+    tile.shape = box.shape;
+    Value *split = build_value(&builder, OP_RESHAPE, tile, 1 + box.rank, operands);
+    split->op->attr.list = int_list(grid->arena, box.rank, sources);
+    op_set_arg(store, 0, split);
+    op_set_arg(store, 1, load->result);
+    op_erase(reshape);
+}
+
 void form_copies(Grid *grid) {
     WALK (op, grid->body) {
         if (op->kind == OP_ALLOC)
             orient_shared_tile(op, op->result->type.rank - 1);
     }
     WALK (op, grid->body) {
-        if (op->kind == OP_STORE)
+        if (op->kind == OP_STORE) {
             load_with_new_axes(grid, op);
+            store_with_split_rows(grid, op);
+        }
         Op *load = op->kind == OP_STORE ? tensor_load_of(grid, op) : NULL;
         if (!load)
             continue;

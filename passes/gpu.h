@@ -142,6 +142,11 @@ Value *build_range(Builder *builder, Value *view, int axis, int64_t start, int64
 // from scalars and its position, in a few steps.
 bool is_formula(const Value *tile);
 
+// ---- tile_parts.c
+
+int panel_axis(
+    const Value *view); // of a copy's destination: that along which its tile is contiguous
+
 // ---- chain.c
 
 bool is_constant(const Grid *grid, const Value *view); // from before the grid's launch to its end

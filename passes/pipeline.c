@@ -98,8 +98,8 @@ const char *extent_obstacle(const Op *copy) {
     const Op *tile = view_root(copy->args[0]);
     Type type = copy->args[0]->type;
     for (int axis = 0; axis < type.rank; axis++)
-        if ((axis == tile->attr.axis ? shared_geometry(tile).panel_elements : type.shape[axis]) >
-            MOST_BOX_EXTENT)
+        if ((axis == panel_axis(copy->args[0]) ? shared_geometry(tile).panel_elements
+                                               : type.shape[axis]) > MOST_BOX_EXTENT)
             return "the tile is longer than 256 on an axis";
     return NULL;
 }
@@ -107,7 +107,7 @@ const char *extent_obstacle(const Op *copy) {
 static const char *producer_obstacle(Grid *grid, const Op *copy) {
     if (grid->op->attr.threads + grid->target->lanes > grid->target->max_threads)
         return "no thread is left for a producer";
-    int axis = view_root(copy->args[0])->attr.axis;
+    int axis = panel_axis(copy->args[0]);
     const char *obstacle = extent_obstacle(copy);
     obstacle = obstacle ? obstacle : box_obstacle(grid, copy->args[1], axis, false);
     obstacle = obstacle ? obstacle : part_obstacle(copy->args[0]);

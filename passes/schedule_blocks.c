@@ -172,7 +172,7 @@ static void order_longest_first(Grid *grid) {
 static bool can_multicast(const Grid *grid, const Feed *feed, int blocks) {
     const Op *tile = view_root(feed->load->args[0]);
     return feed->load->kind == OP_BOX_LOAD && !(feed->axes >> grid->op->attr.list.items[0] & 1) &&
-           !defined_by(feed->load->args[0], OP_INDEX) && tile->result->type.rank == 2 &&
+           defined_by(feed->load->args[0], OP_SLOT) && tile->result->type.rank == 2 &&
            tile->attr.swizzle && shared_geometry(tile).rows % (8L * blocks) == 0;
 }
 

@@ -9,10 +9,22 @@ typedef struct {
     const int64_t *extent;
 } Part;
 
+static bool splits_rows(const Value *view) {
+    const Op *split = defined_by(view, OP_RESHAPE);
+    int last = view->type.rank - 1;
+    return split &&
+           (split->args[0]->op == view_root(view) || defined_by(split->args[0], OP_SLOT)) &&
+           last > 0 && split->attr.list.items[last] != split->attr.list.items[last - 1];
+}
+
+int panel_axis(const Value *view) {
+    return splits_rows(view) ? view->type.rank - 1 : view_root(view)->attr.axis;
+}
+
 static bool find_part(const Value *view, Part *part) {
     const Op *tile = view_root(view);
     *part = (Part){.extent = view->type.shape};
-    if (view->op == tile)
+    if (view->op == tile || splits_rows(view))
         return true;
     if (view->op->kind != OP_INDEX || view->op->args[0] != tile->result)
         return false;
@@ -32,7 +44,8 @@ static bool find_part(const Value *view, Part *part) {
 static bool are_apart(const Op *a, const Op *b) {
     Part first;
     Part second;
-    if (!find_part(a->args[0], &first) || !find_part(b->args[0], &second))
+    if (splits_rows(a->args[0]) || splits_rows(b->args[0]) || !find_part(a->args[0], &first) ||
+        !find_part(b->args[0], &second))
         return false;
     for (int axis = 0; axis < a->args[0]->type.rank; axis++)
         if (first.start[axis] + first.extent[axis] <= second.start[axis] ||
@@ -63,6 +76,10 @@ const char *part_obstacle(const Value *view) {
     const Op *tile = view_root(view);
     if (view->op == tile)
         return NULL;
+    if (splits_rows(view))
+        return tile->attr.axis == tile->result->type.rank - 1
+                   ? NULL
+                   : "it splits the tile's contiguous axis";
     Part part;
     find_part(view, &part);
     SharedGeometry geometry = shared_geometry(tile);
@@ -78,8 +95,13 @@ const char *part_obstacle(const Value *view) {
     return NULL;
 }
 
+static const Op *selection_of(const Op *copy) {
+    const Op *op = copy->args[0]->op;
+    return op->kind == OP_INDEX || op->kind == OP_RESHAPE ? op : NULL;
+}
+
 void slice_add_copy(Slice *slice, const Op *copy) {
-    const Op *part = defined_by(copy->args[0], OP_INDEX);
+    const Op *part = selection_of(copy);
     for (int i = 1; part && i < part->arg_count; i++)
         slice_add_value(slice, part->args[i]);
     slice_add_value(slice, copy->args[1]);
@@ -88,7 +110,7 @@ void slice_add_copy(Slice *slice, const Op *copy) {
 
 Value *build_destination(Builder *builder, const Op *copy, Value *slot, ValueMap *map) {
     Value *buffer = build_slot(builder, view_root(copy->args[0])->result, slot);
-    const Op *part = defined_by(copy->args[0], OP_INDEX);
+    const Op *part = selection_of(copy);
     if (!part)
         return buffer;
     Op *index = build_shell(builder, part, map);

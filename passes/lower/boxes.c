@@ -28,7 +28,7 @@ static void load_panels(Lowering *self, const Op *op, const Map *map, const Cut 
                         bool multicast) {
     Value *tile = op->args[0];
     const Op *root = view_root(tile);
-    int inner = root->attr.axis;
+    int inner = panel_axis(tile);
     int64_t width = shared_geometry(root).panel_elements;
     Value *signal = full_signal(self, op->args[2], op->args[3]);
     Builder outer = self->builder;
@@ -60,7 +60,7 @@ static void load_shares(Lowering *self, const Op *op, const Map *map, const Cut 
 void lower_box_load(Lowering *self, Op *op) {
     const Op *root = view_root(op->args[0]);
     Type type = op->args[0]->type;
-    int inner = root->attr.axis;
+    int inner = panel_axis(op->args[0]);
     int64_t blocks = max_int(op->attr.cluster, 1);
     int64_t box[MAX_RANK] = {0};
     for (int axis = 0; axis < type.rank; axis++)

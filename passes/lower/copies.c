@@ -1,7 +1,8 @@
 // Copies from a tensor to a shared tile, by threads. Consecutive threads take consecutive runs.
 #include "passes/lower/lower.h"
 
-enum { WIDEST_COPY = 16, BATCH = 8, GATHER_BATCH = 4 }; // a producer has few registers
+enum { WIDEST_COPY = 16, BATCH = 8 };
+enum { GATHER_BATCH = 4, MOST_HELD_RUNS = 16 }; // a producer has few registers
 
 typedef struct {
     Value *to, *from;
@@ -89,6 +90,39 @@ static void gather_batch(Lowering *self, const Copy *copy, Value *first, int64_t
     start_run(self, copy, number, source);
 }
 
+static bool is_invariant(const Op *op, const Op *loop) {
+    bool is_constant_load = op->kind == OP_CALL && op->attr.intrinsic == INTRINSIC_LOAD_GLOBAL &&
+                            op->attr.list.items[1];
+    if (op->region_count > 0 || (op_own_effects(op) != PURE && !is_constant_load))
+        return false;
+    for (int i = 0; i < op->arg_count; i++) {
+        const Value *arg = op->args[i];
+        const Region *home = arg->op ? arg->op->parent : arg->region;
+        if (home == loop->regions[0] || op_ancestor_in(home->owner, loop->regions[0]))
+            return false;
+    }
+    return true;
+}
+
+// One warp on each scheduler issues a gather, so every instruction of its step counts. Each run
+// gets code of its own, and what the steps have in common, such as a row's position, is computed
+// once.
+static void gather_in_loop(Lowering *self, const Copy *copy, int64_t rounds, Op *loop) {
+    RunSource sources[MOST_HELD_RUNS];
+    Value *numbers[MOST_HELD_RUNS];
+    for (int round = 0; round < rounds; round++) {
+        numbers[round] = lane_by(self, ARITH_ADD, self->thread, (int64_t)round * self->threads);
+        sources[round] = find_source(self, copy, numbers[round]);
+    }
+    for (int round = 0; round < rounds; round++)
+        start_run(self, copy, numbers[round], sources[round]);
+    for (Op *op = loop->regions[0]->first, *next = NULL; op; op = next) {
+        next = op->next;
+        if (is_invariant(op, loop))
+            op_place(op, loop->parent, loop);
+    }
+}
+
 void lower_copy(Lowering *self, Op *op) {
     Grid *grid = self->grid;
     Copy copy = {op->args[0], op->args[1], contiguous_axis(grid, op->args[1]), 1, 0};
@@ -106,6 +140,12 @@ void lower_copy(Lowering *self, Op *op) {
     int64_t rounds = divide_up(type_count(copy.to->type) / copy.run, self->threads);
     int64_t batch = min_int(rounds, gathers ? GATHER_BATCH : async ? 2 * BATCH : BATCH);
 
+    Op *owner = self->builder.region->owner;
+    if (gathers && owner->kind == OP_FOR && rounds <= MOST_HELD_RUNS &&
+        rounds * self->threads * copy.run == type_count(copy.to->type)) {
+        gather_in_loop(self, &copy, rounds, owner);
+        return;
+    }
     Builder outer = self->builder;
     Value *first =
         lane_by(self, ARITH_MUL, enter_loop(self, divide_up(rounds, batch), false), batch);

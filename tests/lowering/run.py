@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SKIPPED = 77  # the exit status that CTest counts as a skip
@@ -44,16 +45,21 @@ def main() -> int:
     parser.add_argument("tilec")
     parser.add_argument("names", nargs="*", help="parts of the names to run; all by default")
     parser.add_argument("-t", "--target", required=True)
+    parser.add_argument("-j", "--jobs", type=int, default=max(1, min(os.cpu_count() or 1, 16) // 2))
     args = parser.parse_intermixed_args()
+    cases = {
+        f"{program.stem}/{' '.join(arguments[1:])}": (program, arguments)
+        for program in sorted(Path(__file__).parent.glob("*.tile"))
+        for arguments in checks(program)
+    }
+    names = [name for name in cases if not args.names or any(part in name for part in args.names)]
     passed = failed = 0
-    for program in sorted(Path(__file__).parent.glob("*.tile")):
-        for arguments in checks(program):
-            name = f"{program.stem}/{' '.join(arguments[1:])}"
-            if args.names and not any(part in name for part in args.names):
-                continue
-            kind, message = check(args.tilec, args.target, program, arguments)
+    with ThreadPoolExecutor(args.jobs) as pool:
+        outcomes = pool.map(lambda name: check(args.tilec, args.target, *cases[name]), names)
+        for name, (kind, message) in zip(names, outcomes, strict=True):
             if kind == "unavailable" and not os.getenv("TILEC_REQUIRE_GPU"):
                 print(f"{args.target} cannot run here: {message}")
+                pool.shutdown(cancel_futures=True)
                 return SKIPPED
             if kind:
                 print(f"FAIL {name}: {kind}: {message.strip()[:400]}", flush=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import CommandTest, main
 
@@ -13,9 +14,14 @@ class Library(CommandTest):
         """Each operator has a process of its own, so that one which crashes is named."""
         self.need("ops", action, "softmax", "M=1", "N=1", "-t", target)
         found = []
-        for operator in self.json("ops", "list")["operators"]:
-            with self.subTest(operator["name"]):
-                run = self.succeeds("ops", action, operator["name"], "--tests", "-t", target, "--json", *words)
+        with ThreadPoolExecutor(max(1, min(os.cpu_count() or 1, 16) // 2)) as pool:
+            runs = {
+                name: pool.submit(self.succeeds, "ops", action, name, "--tests", "-t", target, "--json", *words)
+                for name in (operator["name"] for operator in self.json("ops", "list")["operators"])
+            }
+        for name, future in runs.items():
+            with self.subTest(name):
+                run = future.result()
                 cases = json.loads(run.stdout)["operators"][0]["cases"]
                 self.assertEqual(run.stderr, "")
                 self.assertTrue(cases)
