@@ -12,9 +12,11 @@ void chain_grids(Grid *grid) {
         kernel_find_role(grid->kernel, ROLE_RANK) >= 0)
         return;
     OpList grids = collect_ops(grid->arena, grid->kernel->body, OP_GRID);
-    for (int i = 0; i < grids.count; i++)
+    for (int i = 0; i < grids.count; i++) {
         if (grids.items[i]->attr.serial)
             return;
+        grid->op->attr.eager |= grids.items[i]->attr.eager;
+    }
     bool repeats = op_enclosing(grid->op, OP_FOR) || op_enclosing(grid->op, OP_WHILE);
     grid->op->attr.follows = repeats || grid->number > 0;
     grid->op->attr.leads = repeats || grid->number + 1 < grids.count;

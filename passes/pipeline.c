@@ -156,19 +156,22 @@ static bool fills_whole_rows(const Value *part, const Op *tile) {
            part->type.shape[tile->attr.axis] == whole.shape[tile->attr.axis];
 }
 
-// In an engine one thread feeds a whole processor, and a swizzle cuts each of its boxes into
+// One thread may feed a whole processor, and a swizzle cuts each of its boxes into narrow
 // panels. Lanes that read along a row have no bank conflicts without it.
 static void drop_idle_swizzle(const Grid *grid, const Ring *ring) {
     Op *tile = view_root(last_copy(ring)->args[0]);
     int64_t row = tile->result->type.shape[tile->attr.axis];
     OpList users = root_users(grid->arena, tile);
-    bool is_idle = grid->kernel->engine && tile->attr.swizzle == 128 && row <= MOST_BOX_EXTENT;
+    bool is_idle =
+        tile->attr.swizzle == 128 && (row <= MOST_BOX_EXTENT || row % MOST_BOX_EXTENT == 0);
     for (int i = 0; i < users.count && is_idle; i++)
         is_idle = is_among(&ring->copies, users.items[i])
                       ? fills_whole_rows(users.items[i]->args[0], tile)
                       : reads_along_rows(users.items[i], tile);
-    if (is_idle)
-        tile->attr.swizzle = 0;
+    if (!is_idle)
+        return;
+    tile->attr.swizzle = 0;
+    tile->attr.panel = row > MOST_BOX_EXTENT ? MOST_BOX_EXTENT : 0;
 }
 
 // Leaves the ring to a producer if it can.

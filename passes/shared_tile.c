@@ -14,7 +14,9 @@ SharedGeometry shared_geometry(const Op *alloc) {
     int64_t row = max_int(type.shape[alloc->attr.axis], 1);
     int64_t swizzle = alloc->attr.swizzle;
     SharedGeometry geometry = {.element_bytes = size, .rows = type_count(type) / row};
-    geometry.panel_elements = swizzle ? swizzle / size : row;
+    geometry.panel_elements = swizzle             ? swizzle / size
+                              : alloc->attr.panel ? alloc->attr.panel
+                                                  : row;
     geometry.panel_bytes = geometry.rows * geometry.panel_elements * size;
     geometry.alignment = swizzle                 ? swizzle * SWIZZLE_ROWS
                          : alloc->attr.dedicated ? BOX_ALIGNMENT

@@ -395,6 +395,22 @@ TL_INLINE void tl_box_load(tl_located_map map, i32 to, i32 barrier, T... coordin
     tl_box_multicast<0>(map, to, barrier, coordinates...);
 }
 
+template <class... T>
+TL_INLINE void tl_box_take(tl_located_map map, i32 to, i32 barrier, T... coordinates) {
+    tl_box_multicast<0>(map, to, barrier, coordinates...);
+}
+
+// There is no cache, so a prefetch does nothing, and need keep no pace.
+template <class... T> TL_INLINE void tl_box_prefetch(const tl_tensor_map &, T...) {
+}
+
+TL_INLINE void tl_set_pace(i32, u32) {
+}
+
+template <int LEAD> TL_INLINE bool tl_await_pace(i32, u32) {
+    return true;
+}
+
 template <class... T> TL_INLINE void tl_box_store(tl_located_map map, i32 from, T... coordinates) {
     const int line = map.line;
     const SimBox box = {map.map, from, 0, 0, sizeof...(T), {(i32)coordinates...}};

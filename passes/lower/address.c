@@ -148,14 +148,14 @@ Value *shared_offset(Lowering *self, const Place *place) {
         offset = exact_step(self, offset, lane_i32(self, place->slot), geometry.stage_bytes);
     offset = exact_step(self, offset, row, geometry.panel_elements * geometry.element_bytes);
     Value *column = lane_i32(self, place->position[tile->axis]);
-    if (!tile->swizzle)
-        return exact_step(self, offset, column, geometry.element_bytes);
-
     if (geometry.panel_elements < type.shape[tile->axis]) {
         Value *panel = lane_by(self, ARITH_SHR, column, __builtin_ctzll(geometry.panel_elements));
         offset = exact_step(self, offset, panel, geometry.panel_bytes);
         column = lane_by(self, ARITH_AND, column, geometry.panel_elements - 1);
     }
+    if (!tile->swizzle)
+        return exact_step(self, offset, column, geometry.element_bytes);
+
     // The pattern advances once for each 128 bytes of rows.
     Value *turn = lane_by(self, ARITH_SHR, lane_by(self, ARITH_AND, row, 7),
                           __builtin_ctz(128 / tile->swizzle));

@@ -186,11 +186,13 @@ void name_threads(Lowering *self, int threads, bool uniform_warp) {
     self->thread->name = "thread";
 }
 
-// All wait, so that this grid's end implies the end of every one before it.
+// All wait, so that this grid's end implies the end of every one before it. Unless it is eager, a
+// block releases the next grid only by ending: blocks that come sooner crowd onto the processors
+// that happen to have room.
 static void join_chain(Lowering *self) {
     if (self->grid->op->attr.follows)
         lane_do(self, INTRINSIC_GRID_WAIT);
-    if (self->grid->op->attr.leads)
+    if (self->grid->op->attr.leads && self->grid->op->attr.eager)
         lane_do(self, INTRINSIC_GRID_RELEASE);
 }
 

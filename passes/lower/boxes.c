@@ -23,6 +23,21 @@ Value *copy_awkward_boxes(Lowering *self, const Op *reserve) {
     return bytes;
 }
 
+// What a scout has brought into L2 is the first to go once it is read, to make room for more.
+static Op *start_box(Lowering *self, const Op *op, const Map *map, Value *const *position,
+                     bool multicast) {
+    if (self->is_scout)
+        return lane_call(self, INTRINSIC_BOX_PREFETCH, NO_IMMEDIATES, VALUES(map->descriptor));
+    Place place = locate_run(self, op->args[0], position, NO_AXIS, 1);
+    Value *operands[] = {map->descriptor, shared_offset(self, &place),
+                         full_signal(self, op->args[2], op->args[3])};
+    if (multicast)
+        return lane_call(self, INTRINSIC_BOX_MULTICAST, IMMEDIATES((1 << op->attr.cluster) - 1), 3,
+                         operands);
+    return lane_call(self, is_scouted(self, op) ? INTRINSIC_BOX_TAKE : INTRINSIC_BOX_LOAD,
+                     NO_IMMEDIATES, 3, operands);
+}
+
 // Every panel of the rows from `row` on.
 static void load_panels(Lowering *self, const Op *op, const Map *map, const Cut *cut, Value *row,
                         bool multicast) {
@@ -30,19 +45,13 @@ static void load_panels(Lowering *self, const Op *op, const Map *map, const Cut 
     const Op *root = view_root(tile);
     int inner = panel_axis(tile);
     int64_t width = shared_geometry(root).panel_elements;
-    Value *signal = full_signal(self, op->args[2], op->args[3]);
     Builder outer = self->builder;
     Value *position[MAX_RANK] = {0};
     for (int axis = 0; axis < tile->type.rank; axis++)
         position[axis] = row;
     position[inner] =
         lane_by(self, ARITH_MUL, enter_loop(self, tile->type.shape[inner] / width, true), width);
-    Place place = locate_run(self, tile, position, NO_AXIS, 1);
-    Value *operands[] = {map->descriptor, shared_offset(self, &place), signal};
-    Op *call = multicast ? lane_call(self, INTRINSIC_BOX_MULTICAST,
-                                     IMMEDIATES((1 << op->attr.cluster) - 1), 3, operands)
-                         : lane_call(self, INTRINSIC_BOX_LOAD, NO_IMMEDIATES, 3, operands);
-    add_coordinates(self, call, map, cut, position);
+    add_coordinates(self, start_box(self, op, map, position, multicast), map, cut, position);
     self->builder = outer;
 }
 

@@ -1,8 +1,7 @@
 // The counters through which an engine's workers learn what the others have done.
 //
 //     step counters   Each worker adds 1 to a step's counter when it has done its share. They go
-//     round
-//                     a ring, so no worker may run a whole ring ahead.
+//                     round a ring, so no worker may run a whole ring ahead.
 //     progress        For each worker, the last block that it finished of a grid that is watched.
 //
 // They lie in a workspace, so no two launches in flight share them, and a launch assumes nothing of
@@ -209,14 +208,30 @@ void end_block(Lowering *self, Value *block) {
     lane_do(self, INTRINSIC_WARP_SYNC);
 }
 
-// A release is slow, so it comes after the next step has set its producers going.
-void end_previous_step(Lowering *self) {
+static void release_step(Lowering *self, int distance) {
     Builder outer = self->builder;
-    await_step(self, 1 + RING);
-    Value *step = step_back(self, 1);
+    Value *step = step_back(self, distance);
     enter_if(self, lane_with(self, ARITH_AND, lane_by(self, ARITH_EQ, self->thread, 0),
                              lane_by(self, ARITH_NE, step, 0)));
     release(self, ATOMIC_ADD, step_counter(self, step), as_u64(self, lane_int(self, 1)));
     self->builder = outer;
     lane_do(self, INTRINSIC_WARP_SYNC);
+}
+
+// A release is slow, so with no courier it comes after the next step has set its producers going.
+void end_previous_step(Lowering *self) {
+    await_step(self, 1 + RING);
+    release_step(self, 1);
+}
+
+void meet_courier(Lowering *self) {
+    int threads = self->share->engine->crew + self->grid->target->lanes;
+    lane_call(self, INTRINSIC_BARRIER, IMMEDIATES(COURIER_BARRIER, threads), 0, NULL);
+}
+
+void carry_word_of_step(Lowering *self) {
+    await_step(self, RING);
+    lane_do(self, INTRINSIC_WARP_SYNC);
+    meet_courier(self);
+    release_step(self, 0);
 }

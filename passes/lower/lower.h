@@ -28,7 +28,7 @@ typedef struct {
 typedef struct Share Share;
 typedef struct TensorMemory TensorMemory;
 
-enum { CONSUMER_BARRIER = 1, PRODUCER_BARRIER }; // 0 is the whole block's
+enum { CONSUMER_BARRIER = 1, PRODUCER_BARRIER, COURIER_BARRIER }; // 0 is the whole block's
 
 typedef struct {
     Value *view, *descriptor;
@@ -57,6 +57,7 @@ typedef struct {
     Value *fault_cell;
     TensorMemory *tensor_memory; // or NULL
     Share *share;                // in an engine; else NULL
+    bool is_scout;               // of an engine: its loads go no further than L2
     bool in_point;               // of a parallel loop, where scalar code belongs to one thread
 } Lowering;
 
@@ -192,6 +193,12 @@ void store_registers(Lowering *self, Value *view, const Layout *layout, Value *t
 void lower_load(Lowering *self, Op *op);
 void lower_store(Lowering *self, Op *op);
 void explain_width(Lowering *self, const char *verb, const Value *view, int64_t run);
+
+// ---- aides.c
+
+// For the scout, leaves in `issues_boxes` whether it is still ahead.
+void keep_pace(Lowering *self, const Op *reserve);
+bool is_scouted(const Lowering *self, const Op *load);
 
 // ---- copies.c
 

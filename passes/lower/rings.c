@@ -104,6 +104,10 @@ void start_cursors(Lowering *self) {
 void lower_ring_step(Lowering *self, Op *op) {
     const Op *ring = op->args[0]->op;
     bool fills = op->kind == OP_RING_RESERVE;
+    if (self->is_scout) {
+        keep_pace(self, op);
+        return;
+    }
     Registers cursor = {lane_scalar(self, op->args[0]), ELEMENT_I32, 2, 1};
     Value *held = read_register(self, cursor, lane_int(self, SLOT));
     Value *parity = read_register(self, cursor, lane_int(self, PARITY));
@@ -125,6 +129,7 @@ void lower_ring_step(Lowering *self, Op *op) {
         signal = signal_of(self, ring, FULL, slot);
         lane_call(self, INTRINSIC_SIGNAL_EXPECT, NO_IMMEDIATES,
                   VALUES(signal, lane_i32(self, bytes)));
+        keep_pace(self, op);
     }
     self->builder = outer;
     Value *wraps = lane_by(self, ARITH_EQ, held, stages_of(ring) - 1);

@@ -2,7 +2,7 @@
 //
 // A worker's threads are the consumers, then a warp for the *early* loads, which no grid can
 // change, then the producers of all other loads. Only the early warp never waits for another
-// worker. All meet between grids, where shared memory changes hands.
+// worker. This *crew* meets between grids, where shared memory changes hands. Two aides may follow.
 #include "passes/lower/tasks.h"
 
 // The most that every driver takes as a function's arguments, and a descriptor's share of that.
@@ -67,6 +67,7 @@ static void plan_engine(Engine *engine, Grid *grids) {
         for (int role = 0; role < (roles ? 2 : 1) && task_waits(&plan->tasks[i]); role++)
             insert_await(&grids[i], roles ? roles->regions[role] : grids[i].body);
     }
+    plan_aides(engine, grids);
 }
 
 // ---- One grid
@@ -135,28 +136,40 @@ static void run_roles(Lowering *self, const Op *roles) {
     self->builder = builder_inside(&outer, computes->regions[0]);
     self->issues_boxes = NULL;
     name_threads(self, engine->consumers, engine->threads > engine->consumers);
-    end_previous_step(self);
+    if (!has_aides(engine))
+        end_previous_step(self);
     run_blocks(self, roles ? roles->regions[1] : self->grid->body, self->share->blocks);
     if (stores_by_tma(self->grid))
         lane_do(self, INTRINSIC_BOX_FINISH);
     self->builder = outer;
-    self->threads = engine->threads;
+    self->threads = engine->crew;
     self->lane = lane;
     self->warp = warp;
 }
 
 static void hand_over_memory(Lowering *self, bool has_rings) {
-    IntList whole_worker = IMMEDIATES(0, self->share->engine->threads);
+    IntList crew = IMMEDIATES(0, self->share->engine->crew);
     lane_do(self, INTRINSIC_WARP_SYNC);
     if (self->grid->target->has_box_copy) {
         lane_do(self, INTRINSIC_ASYNC_FENCE);
         lane_do(self, INTRINSIC_PROXY_FENCE);
     }
-    lane_call(self, INTRINSIC_BARRIER, whole_worker, 0, NULL);
+    if (has_aides(self->share->engine))
+        meet_courier(self);
+    else
+        lane_call(self, INTRINSIC_BARRIER, crew, 0, NULL);
     if (!has_rings)
         return;
     stop_rings(self);
-    lane_call(self, INTRINSIC_BARRIER, whole_worker, 0, NULL);
+    lane_call(self, INTRINSIC_BARRIER, crew, 0, NULL);
+}
+
+static void run_crew(Lowering *self, const Op *roles) {
+    self->threads = self->share->engine->crew;
+    if (roles)
+        start_rings(self, self->threads);
+    run_roles(self, roles);
+    hand_over_memory(self, roles != NULL);
 }
 
 // Leaves a piece before the grid, which stays until later grids have measured its footprints.
@@ -169,10 +182,19 @@ static void lower_share(Share *share) {
     enter_launch(&self, build_op(&self.host, OP_LAUNCH, 1, &share->blocks));
     name_threads(&self, share->engine->threads, share->engine->threads > share->engine->consumers);
     begin_step(&self);
-    if (roles)
-        start_rings(&self, share->engine->threads);
-    run_roles(&self, roles);
-    hand_over_memory(&self, roles != NULL);
+    if (!has_aides(share->engine)) {
+        run_crew(&self, roles);
+        return;
+    }
+    Builder outer = self.builder;
+    Value *thread = self.thread;
+    int64_t crew_warps = share->engine->crew / share->grid->target->lanes;
+    Op *branch = build_if(&self.builder, lane_by(&self, ARITH_LT, self.warp, crew_warps));
+    self.builder = builder_inside(&outer, branch->regions[0]);
+    run_crew(&self, roles);
+    self.builder = builder_inside(&outer, branch->regions[1]);
+    self.thread = thread;
+    run_aides(&self, roles ? early_code(roles) : NULL);
 }
 
 // ---- The whole
@@ -215,12 +237,11 @@ static int64_t argument_bytes(const Op *launch) {
 static Op *build_launch(Builder *host, Engine *engine, const Grid *grids) {
     Attributes attr = {.text = arena_format(grids->arena, "%s_engine", grids->options->prefix),
                        .threads = engine->threads,
+                       .shared_bytes = engine->shared_bytes,
                        .persistent = true,
                        .together = true};
-    for (const Grid *grid = grids; grid < grids + engine->plan.task_count; grid++) {
-        attr.shared_bytes = (int)max_int(attr.shared_bytes, launch_shared_bytes(grid));
+    for (const Grid *grid = grids; grid < grids + engine->plan.task_count; grid++)
         attr.residents |= grid->op->attr.residents == 1 || has_overflow(grid);
-    }
     Value *workers = build_value(host, OP_PROCESSORS, scalar_type(ELEMENT_I64), 0, NULL);
     workers = build_by(host, ARITH_MUL, workers, attr.residents ? 1 : MOST_WORKERS_EACH);
     engine->counters = build_counters(host, workers);
@@ -241,6 +262,7 @@ static void start_worker(Lowering *self, Engine *engine) {
     for (int i = 0; i < engine->plan.task_count; i++)
         engine->shares[i].first_worker = new_variable(self, ELEMENT_U32, "first_worker");
     start_tracing(self, engine);
+    start_aides(self, engine);
     call_roll(self, engine);
 }
 

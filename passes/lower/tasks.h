@@ -20,15 +20,21 @@ struct Share {
 
 struct Engine {
     EnginePlan plan;
-    Share *shares;       // as many as the plan has tasks
-    int consumers;       // the threads that compute
-    int threads;         // with the producers
+    Share *shares; // as many as the plan has tasks
+    int consumers; // the threads that compute
+    int crew;      // with the producers
+    int threads;   // with the aides
+    int shared_bytes;
     Value *counters;     // their address
     Value *fault_cell;   // its address
     Value *workers;      // u32
     Registers step;      // i64
     Registers settled;   // i64: in thread 0, a step that is known to be over
     Registers next_turn; // u32: the worker that gets the next block
+
+    int pace;              // the offset of a count of the early bytes that have been asked for
+    int lead;              // in bytes, of the scout over that count; 0 if there are no aides
+    Registers early_bytes; // u32: the thread's own count
 
     Value *trace; // its address, if the engine is traced
     Registers record, next_record;
@@ -48,12 +54,24 @@ static inline Registers new_variable(Lowering *self, Element element, const char
     return variable;
 }
 
+// ---- aides.c
+
+static inline bool has_aides(const Engine *engine) {
+    return engine->lead > 0;
+}
+
+void plan_aides(Engine *engine, const Grid *grids);       // once `threads` holds the crew's
+void start_aides(Lowering *self, Engine *engine);         // before a barrier of the whole worker
+void run_aides(Lowering *self, const Region *early_code); // for one step; there may be no code
+
 // ---- counters.c
 
 Value *build_counters(Builder *host, Value *most_workers); // a workspace; gives its address
 void call_roll(Lowering *self, Engine *engine);
 void end_block(Lowering *self, Value *block);
-void end_previous_step(Lowering *self); // after a barrier of the whole worker
+void end_previous_step(Lowering *self);  // after a barrier of the whole worker
+void meet_courier(Lowering *self);       // the crew, once it has finished its step
+void carry_word_of_step(Lowering *self); // the courier
 
 // ---- tracing.c. Each does nothing unless the engine is traced.
 

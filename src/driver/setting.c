@@ -18,6 +18,8 @@ static const ScheduleChoice choices[] = {
     {"turns", OP_FOR, "turns", .most = 1, TRIES(1)},
     {"band", OP_GRID, "band", .most = 1024, .orders_blocks = true, TRIES(4, 8, 32)},
     {"serial", OP_GRID, "serial", .most = 1},
+    {"eager", OP_GRID, "eager", .most = 1, TRIES(1)},
+    {"lead", OP_GRID, "lead", .most = 1024, TRIES(64, 192)},
 };
 
 const ScheduleChoice *schedule_choice(int index) {

@@ -146,7 +146,7 @@ class Schedule(unittest.TestCase):
                 remarks = "\n".join(remark["message"] for remark in kernel["remarks"])
                 for weights in "Attention", "Output", "Gate", "Up", "Down", "Head":
                     stages = re.search(f"{weights} comes by TMA from a producer warp, (\\d+) stages", remarks)
-                    self.assertGreaterEqual(int(stages[1]), 20)
+                    self.assertGreaterEqual(int(stages[1]), 4)  # of 32 KB each
 
 
 class Mpi(Checkpoints):

@@ -185,10 +185,14 @@ static void add_hopper_operations(Fixture *f) {
     Value *const args[] = {f->map, x, x, x, x, x, x, x};
     for (int rank = 1; rank <= 5; rank++) {
         call(f, INTRINSIC_BOX_LOAD, NO_IMMEDIATES, 3 + rank, args);
+        call(f, INTRINSIC_BOX_TAKE, NO_IMMEDIATES, 3 + rank, args);
+        call(f, INTRINSIC_BOX_PREFETCH, NO_IMMEDIATES, 1 + rank, args);
         call(f, INTRINSIC_BOX_MULTICAST, IMMEDIATES(3), 3 + rank, args);
         call(f, INTRINSIC_BOX_STORE, NO_IMMEDIATES, 2 + rank, args);
         call(f, INTRINSIC_BOX_ADD, NO_IMMEDIATES, 2 + rank, args);
     }
+    call(f, INTRINSIC_SET_PACE, NO_IMMEDIATES, VALUES(x, x));
+    call_for(f, INTRINSIC_AWAIT_PACE, ELEMENT_BOOL, IMMEDIATES(4096), VALUES(x, x));
     call(f, INTRINSIC_MAP_PREFETCH, NO_IMMEDIATES, 1, args);
     static const Element added[] = {ELEMENT_F16, ELEMENT_BF16, ELEMENT_F32};
     for (int i = 0; i < COUNT_OF(added); i++)

@@ -75,6 +75,48 @@ TL_INLINE void tl_box_load(const tl_tensor_map &map, i32 to, i32 barrier, T... c
     TL_BY_RANK(sizeof...(T), TL_BOX_LOAD);
 }
 
+template <class... T>
+TL_INLINE void tl_box_take(const tl_tensor_map &map, i32 to, i32 barrier, T... coordinates) {
+#define TL_BOX_TAKE(rank, position)                                                                \
+    asm volatile("cp.async.bulk.tensor." rank TL_OWN_SHARED                                        \
+                 ".global.mbarrier::complete_tx::bytes.L2::cache_hint [%6], [%5, " position        \
+                 "], [%7], %8;" ::TL_COORDINATES,                                                  \
+                 "l"(&map), "r"(tl_shared_address(to)), "r"(tl_shared_address(barrier)),           \
+                 "l"(policy)                                                                       \
+                 : "memory")
+    const i32 at[5] = {(i32)coordinates...};
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    TL_BY_RANK(sizeof...(T), TL_BOX_TAKE);
+}
+
+template <class... T> TL_INLINE void tl_box_prefetch(const tl_tensor_map &map, T... coordinates) {
+#define TL_BOX_PREFETCH(rank, position)                                                            \
+    asm volatile("cp.async.bulk.prefetch.tensor." rank ".L2.global [%5, " position                 \
+                 "];" ::TL_COORDINATES,                                                            \
+                 "l"(&map))
+    const i32 at[5] = {(i32)coordinates...};
+    TL_BY_RANK(sizeof...(T), TL_BOX_PREFETCH);
+}
+
+TL_INLINE void tl_set_pace(i32 offset, u32 count) {
+    asm volatile("st.relaxed.cta.shared.u32 [%0], %1;" ::"r"(tl_shared_address(offset)),
+                 "r"(count));
+}
+
+// It sleeps, to leave its scheduler to the warps that compute.
+template <int LEAD> TL_INLINE bool tl_await_pace(i32 offset, u32 count) {
+    for (;;) {
+        u32 pace;
+        asm volatile("ld.relaxed.cta.shared.u32 %0, [%1];"
+                     : "=r"(pace)
+                     : "r"(tl_shared_address(offset)));
+        if ((i32)(count - pace) <= LEAD)
+            return (i32)(count - pace) > 0;
+        asm volatile("nanosleep.u32 64;");
+    }
+}
+
 template <int BLOCK_MASK, class... T>
 TL_INLINE void tl_box_multicast(const tl_tensor_map &map, i32 to, i32 barrier, T... coordinates) {
 #define TL_BOX_MULTICAST(rank, position)                                                           \

@@ -1,0 +1,91 @@
+// Two warps that an engine's worker has beside its crew, on a target with TMA.
+//
+// The *courier* tells the other workers that this one has finished a step. A release takes about a
+// microsecond, which the crew spends on the next step instead.
+//
+// The *scout* meets no barrier. It runs the early loads of every step a fixed number of bytes ahead
+// of the warp that issues them, and only brings their boxes into L2. So memory stays busy while
+// workers wait for one another, and while shared memory changes hands.
+#include "passes/lower/tasks.h"
+
+// All the workers' leads together should fit half of L2.
+enum { USUAL_LEAD_KIB = 128, PACE_BYTES = 16 };
+
+void plan_aides(Engine *engine, const Grid *grids) {
+    int shared_bytes = 0;
+    int lead = USUAL_LEAD_KIB;
+    bool loads_early = false;
+    for (const Grid *grid = grids; grid < grids + engine->plan.task_count; grid++) {
+        shared_bytes = (int)max_int(shared_bytes, launch_shared_bytes(grid));
+        loads_early |= collect_ops(grid->arena, grid->body, OP_EARLY).count > 0;
+        lead = grid->op->attr.lead ? grid->op->attr.lead : lead;
+    }
+    int with_aides = engine->threads + 2 * grids->target->lanes;
+    int pace = (int)round_up(shared_bytes, PACE_BYTES);
+    engine->crew = engine->threads;
+    engine->shared_bytes = shared_bytes;
+    if (!loads_early || with_aides > grids->target->max_threads ||
+        pace + PACE_BYTES > grids->target->shared_bytes)
+        return;
+    engine->threads = with_aides;
+    engine->shared_bytes = pace + PACE_BYTES;
+    engine->pace = pace;
+    engine->lead = lead << 10;
+}
+
+static Value *pace_of(Lowering *self, const Engine *engine) {
+    return lane_i32(self, lane_int(self, engine->pace));
+}
+
+void start_aides(Lowering *self, Engine *engine) {
+    if (!has_aides(engine))
+        return;
+    engine->early_bytes = new_variable(self, ELEMENT_U32, "early_bytes");
+    Builder outer = self->builder;
+    enter_if(self, lane_by(self, ARITH_EQ, self->thread, 0));
+    lane_call(self, INTRINSIC_SET_PACE, NO_IMMEDIATES,
+              VALUES(pace_of(self, engine), recall(self, engine->early_bytes)));
+    self->builder = outer;
+}
+
+// The counts wrap, and only their difference matters.
+void keep_pace(Lowering *self, const Op *reserve) {
+    if (!self->share || !has_aides(self->share->engine) || !op_enclosing(reserve, OP_EARLY))
+        return;
+    const Engine *engine = self->share->engine;
+    Value *count =
+        lane_by(self, ARITH_ADD, recall(self, engine->early_bytes), reserve->attr.shared_bytes);
+    remember(self, engine->early_bytes, count);
+    if (!self->is_scout) {
+        lane_call(self, INTRINSIC_SET_PACE, NO_IMMEDIATES, VALUES(pace_of(self, engine), count));
+        return;
+    }
+    Op *wait = lane_call(self, INTRINSIC_AWAIT_PACE, IMMEDIATES(engine->lead),
+                         VALUES(pace_of(self, engine), count));
+    self->issues_boxes = lane_result(self, wait, ELEMENT_BOOL);
+}
+
+bool is_scouted(const Lowering *self, const Op *load) {
+    return self->share && has_aides(self->share->engine) && op_enclosing(load, OP_EARLY);
+}
+
+void run_aides(Lowering *self, const Region *early_code) {
+    const Engine *engine = self->share->engine;
+    int lanes = self->grid->target->lanes;
+    Builder outer = self->builder;
+    Value *thread = self->thread;
+    Op *branch =
+        build_if(&self->builder, lane_by(self, ARITH_EQ, self->warp, engine->crew / lanes));
+
+    self->builder = builder_inside(&outer, branch->regions[0]);
+    self->thread = self->lane;
+    carry_word_of_step(self);
+    if (!early_code)
+        return;
+    self->builder = builder_inside(&outer, branch->regions[1]);
+    self->thread = thread;
+    self->is_scout = true;
+    self->issues_boxes = build_bool(&self->builder, true);
+    enter_if(self, lane_by(self, ARITH_EQ, self->lane, 0));
+    run_blocks(self, early_code, self->share->blocks);
+}
