@@ -4,6 +4,7 @@
 // That matters where threads read a ring or write a product's operand. Each step then has a proxy
 // fence, which waits for every access that the thread has under way, so a load that the thread
 // started for a later step would stall this one. There, loads into registers join the ring as well.
+// The setting `ringed` asks for that anywhere: one step ahead is too little, if steps are short.
 // Runs after `tensorize`, and before 4-bit tiles are packed.
 #include "passes/pipeline.h"
 
@@ -88,6 +89,11 @@ static Value *bring(Grid *grid, Op *op, Value *view) {
         same->op->attr = view->op->attr;
         return same;
     }
+    if (view->type.rank == 2 && view->type.space == SPACE_GLOBAL && view->type.shape[0] > 1 &&
+        view->type.shape[1] == 1 && contiguous_axis(grid, view) == 0) {
+        Value *row = bring(grid, op, build_transpose(&builder, view));
+        return row ? build_transpose(&builder, row) : NULL;
+    }
     Thin thin = {0};
     bool is_thin = find_thin(grid, view, &thin);
     Value *source = is_thin ? build_wide_view(&builder, &thin) : view;
@@ -150,7 +156,7 @@ static void widen_in_loop(Grid *grid, const Op *loop) {
         fences |= (op->kind == OP_LOAD || op->kind == OP_STORE) &&
                   op->args[0]->type.space == SPACE_SHARED;
     }
-    if (!multiplies || !fences)
+    if (!multiplies || !(fences || loop->attr.ringed))
         return;
     for (Op *op = loop->regions[0]->first; op; op = op->next) {
         if (op->kind == OP_COPY)
