@@ -148,7 +148,12 @@ def timer(launch: Callable[[], object], device: str) -> Callable[[], float]:
 
 
 def measure(
-    kernels: dict[str, tilec.Kernel], shape: Shape, weights: dict[str, Tensor], context: int, tokens: int, compiles: bool
+    kernels: dict[str, tilec.Kernel],
+    shape: Shape,
+    weights: dict[str, Tensor],
+    context: int,
+    tokens: int,
+    compiles: bool,
 ) -> dict[str, Any]:
     device = weights["Head"].device.type
     given = weights | make_state(shape, device, context, tokens)
@@ -185,13 +190,13 @@ def main() -> int:
     parser.add_argument("--contexts", type=int, nargs="+", default=[128, 4096, 32768])
     parser.add_argument("--tokens", type=int, nargs="+", default=[1], help="in a step, from 1 to 4")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which is slow to start")
-    parser.add_argument("--also", type=Path, nargs="+", default=[], help="other programs with the same `step`")
+    parser.add_argument("--variant", action="append", default=[], help="one more form, such as 'step: lead=64'")
     options = parser.parse_args()
     torch.manual_seed(0)
     shape = TINY if options.cpu else LLAMA_1B
     weights = make_weights(shape, "cpu" if options.cpu else "cuda")
-    kernels = {form: tilec.load(SOURCE, setting=setting)[name] for form, (name, setting) in FORMS.items()}
-    kernels |= {path.stem: tilec.load(path)["step"] for path in options.also}
+    forms = FORMS | {variant: variant.partition(": ")[::2] for variant in options.variant}
+    kernels = {form: tilec.load(SOURCE, setting=setting)[name] for form, (name, setting) in forms.items()}
     all_right = True
     for tokens in options.tokens:
         for context in options.contexts:
