@@ -266,5 +266,6 @@ void lower_region(Lowering *self, const Region *region) {
     for (Op *op = region->first; op != region->last; op = op->next) {
         self->builder.location = op->location;
         (lowerings[op->kind] ? lowerings[op->kind] : lower_value)(self, op);
+        end_weave(self, op);
     }
 }

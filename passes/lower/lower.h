@@ -27,6 +27,7 @@ typedef struct {
 
 typedef struct Share Share;
 typedef struct TensorMemory TensorMemory;
+typedef struct Weave Weave;
 
 enum { CONSUMER_BARRIER = 1, PRODUCER_BARRIER, COURIER_BARRIER }; // 0 is the whole block's
 
@@ -57,6 +58,7 @@ typedef struct {
     Value *fault_cell;
     TensorMemory *tensor_memory; // or NULL
     Share *share;                // in an engine; else NULL
+    Weave *weave;                // of a product that is not yet all issued; else NULL
     bool is_scout;               // of an engine: its loads go no further than L2
     bool in_point;               // of a parallel loop, where scalar code belongs to one thread
 } Lowering;
@@ -199,6 +201,13 @@ void explain_width(Lowering *self, const char *verb, const Value *view, int64_t 
 // For the scout, leaves in `issues_boxes` whether it is still ahead.
 void keep_pace(Lowering *self, const Op *reserve);
 bool is_scouted(const Lowering *self, const Op *load);
+
+// ---- weave.c
+
+// How many of `count` registers to store before the product's next step: a multiple of `unit`.
+int64_t weave_allows(const Lowering *self, int64_t count, int64_t unit);
+void weave_after(Lowering *self, int64_t stored);
+void end_weave(Lowering *self, const Op *store);
 
 // ---- copies.c
 

@@ -320,6 +320,45 @@ static void store_run(Lowering *self, const Transfer *transfer, const Place *pla
     }
 }
 
+typedef struct {
+    Transfer transfer;
+    Value *tile, *first;
+    int64_t matrices; // that one instruction stores, or 0
+    int64_t step;     // in registers
+} Store;
+
+static void store_some(Lowering *self, const Store *store, int64_t from, int64_t to) {
+    const Transfer *transfer = &store->transfer;
+    const Layout *layout = transfer->layout;
+    Value *tile = store->tile;
+    int64_t matrices = store->matrices;
+    int64_t step = store->step;
+    Builder outer = self->builder;
+    Value *reg = lane_by(self, ARITH_MUL, enter_registers(self, (to - from) / step), step);
+    reg = lane_by(self, ARITH_ADD, reg, from);
+    Value *source = lane_with(self, ARITH_ADD, store->first, reg);
+    const Layout *held_in = tile->layout ? tile->layout : layout;
+    Value *pointer = NULL;
+    if (matrices || step > 1) {
+        Registers words = new_registers(self, tile->type.element, step, "words");
+        copy_tile(self, words, tile, held_in, source);
+        pointer = register_pointer(self, words, lane_int(self, 0));
+    }
+    if (matrices) {
+        lane_call(self, INTRINSIC_STORE_MATRIX,
+                  IMMEDIATES(matrices, transfer->matrix == MATRIX_TRANSPOSED),
+                  VALUES(matrix_row_offset(self, transfer, reg, matrices), pointer));
+    } else {
+        Place place = locate_register(self, transfer, reg);
+        restrict_to_writer(self, &place, layout);
+        if (pointer)
+            store_run(self, transfer, &place, pointer);
+        else
+            write_element(self, &place, element_of(self, tile, held_in, source));
+    }
+    self->builder = outer;
+}
+
 void store_registers(Lowering *self, Value *view, const Layout *layout, Value *tile, Value *first) {
     Transfer transfer = plan_transfer(self, view, layout, NULL);
     int64_t count = layout_registers(layout);
@@ -330,30 +369,11 @@ void store_registers(Lowering *self, Value *view, const Layout *layout, Value *t
     explain(self, &transfer, "stores", "stmatrix");
     int64_t matrices = transfer.matrix ? min_int(lowest_bit(count * size / 4), 4) : 0;
     int64_t step = matrices ? matrices * 4 / size : transfer.run;
-
-    Builder outer = self->builder;
-    Value *reg = lane_by(self, ARITH_MUL, enter_registers(self, count / step), step);
-    Value *source = lane_with(self, ARITH_ADD, first, reg);
-    const Layout *held_in = tile->layout ? tile->layout : layout;
-    Value *pointer = NULL;
-    if (matrices || step > 1) {
-        Registers words = new_registers(self, tile->type.element, step, "words");
-        copy_tile(self, words, tile, held_in, source);
-        pointer = register_pointer(self, words, lane_int(self, 0));
+    for (int64_t from = 0, length = 0; from < count; from += length) {
+        length = weave_allows(self, count - from, step);
+        store_some(self, &(Store){transfer, tile, first, matrices, step}, from, from + length);
+        weave_after(self, length);
     }
-    if (matrices) {
-        lane_call(self, INTRINSIC_STORE_MATRIX,
-                  IMMEDIATES(matrices, transfer.matrix == MATRIX_TRANSPOSED),
-                  VALUES(matrix_row_offset(self, &transfer, reg, matrices), pointer));
-    } else {
-        Place place = locate_register(self, &transfer, reg);
-        restrict_to_writer(self, &place, layout);
-        if (pointer)
-            store_run(self, &transfer, &place, pointer);
-        else
-            write_element(self, &place, element_of(self, tile, held_in, source));
-    }
-    self->builder = outer;
 }
 
 void lower_store(Lowering *self, Op *op) {

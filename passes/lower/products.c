@@ -106,6 +106,15 @@ static void issue(Lowering *self, const AsyncProduct *product, int64_t slab, int
     }
 }
 
+static void issue_step(Lowering *self, const void *context, int64_t step) {
+    const AsyncProduct *product = context;
+    const Op *op = product->op;
+    int64_t rows = op->attr.list.items[0] * mma_instruction(self->grid, op)->m;
+    for (int64_t slab = 0; slab < op->result->type.shape[0] / rows; slab++)
+        for (int64_t column = 0; column < product->columns; column += op->attr.list.items[2])
+            issue(self, product, slab, column, step * product->depth);
+}
+
 static void lower_async(Lowering *self, Op *op, const MatrixInstruction *instruction) {
     const int64_t *shape = op->result->type.shape;
     int64_t row_warps = op->attr.list.items[0];
@@ -130,11 +139,8 @@ static void lower_async(Lowering *self, Op *op, const MatrixInstruction *instruc
     if (!product.overwrites && op->args[2]->op && op->args[2]->op->kind != OP_MMA)
         pin(self, product.sums);
     lane_do(self, INTRINSIC_WGMMA_FENCE);
-    for (int64_t k = 0; k < op->args[1]->type.shape[0]; k += instruction->k)
-        for (int64_t slab = 0; slab < shape[0] / (row_warps * instruction->m); slab++)
-            for (int64_t column = 0; column < product.columns; column += op->attr.list.items[2])
-                issue(self, &product, slab, column, k);
-    lane_do(self, INTRINSIC_WGMMA_COMMIT);
+    issue_product(self, op, divide_up(op->args[1]->type.shape[0], instruction->k), issue_step,
+                  arena_copy(self->grid->arena, &product, 1, sizeof product));
 }
 
 // Work between two waits is left to the assembler, which interleaves it well with what follows.

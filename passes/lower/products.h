@@ -20,6 +20,13 @@ Registers load_step(Lowering *self, const Op *op, int operand, Value *k);
 // Points to one of `count` equal parts.
 Value *nth_of(Lowering *self, Registers registers, Value *index, int64_t count);
 
+// ---- weave.c
+
+// Issues and commits the steps, now or among the stores that follow. `product` must last till then.
+typedef void (*IssueStep)(Lowering *self, const void *product, int64_t step);
+void issue_product(Lowering *self, const Op *op, int64_t steps, IssueStep issue,
+                   const void *product);
+
 // ---- scaled.c
 
 // One of the products with scales that the instruction takes, whose sum is the one that was asked.
