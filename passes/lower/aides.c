@@ -3,38 +3,41 @@
 // The *courier* tells the other workers that this one has finished a step. A release takes about a
 // microsecond, which the crew spends on the next step instead.
 //
-// The *scout* meets no barrier. It runs the early loads of every step a fixed number of bytes ahead
-// of the warp that issues them, and only brings their boxes into L2. So memory stays busy while
-// workers wait for one another, and while shared memory changes hands.
+// The *scout* meets no barrier. It runs the early loads of every step ahead of the warp that issues
+// them, and only brings their boxes into L2. It goes a little more slowly than memory can serve, so
+// it gains a lead while workers wait for one another, and gives it up while they stream. A lead
+// that never shrank would save nothing.
 #include "passes/lower/tasks.h"
 
-// All the workers' leads together should fit half of L2.
-enum { USUAL_LEAD_KIB = 128, PACE_BYTES = 16 };
+// All the workers' leads together should fit half of L2, and their paces memory's bandwidth.
+enum { USUAL_LEAD_KIB = 192, USUAL_PACE = 12, MARK_BYTES = 16 };
 
 void plan_aides(Engine *engine, const Grid *grids) {
     int shared_bytes = 0;
     int lead = USUAL_LEAD_KIB;
     bool loads_early = false;
+    engine->pace = USUAL_PACE;
     for (const Grid *grid = grids; grid < grids + engine->plan.task_count; grid++) {
         shared_bytes = (int)max_int(shared_bytes, launch_shared_bytes(grid));
         loads_early |= collect_ops(grid->arena, grid->body, OP_EARLY).count > 0;
         lead = grid->op->attr.lead ? grid->op->attr.lead : lead;
+        engine->pace = grid->op->attr.pace ? grid->op->attr.pace : engine->pace;
     }
     int with_aides = engine->threads + 2 * grids->target->lanes;
-    int pace = (int)round_up(shared_bytes, PACE_BYTES);
+    int mark = (int)round_up(shared_bytes, MARK_BYTES);
     engine->crew = engine->threads;
     engine->shared_bytes = shared_bytes;
     if (!loads_early || with_aides > grids->target->max_threads ||
-        pace + PACE_BYTES > grids->target->shared_bytes)
+        mark + MARK_BYTES > grids->target->shared_bytes)
         return;
     engine->threads = with_aides;
-    engine->shared_bytes = pace + PACE_BYTES;
-    engine->pace = pace;
+    engine->shared_bytes = mark + MARK_BYTES;
+    engine->mark = mark;
     engine->lead = lead << 10;
 }
 
-static Value *pace_of(Lowering *self, const Engine *engine) {
-    return lane_i32(self, lane_int(self, engine->pace));
+static Value *mark_of(Lowering *self, const Engine *engine) {
+    return lane_i32(self, lane_int(self, engine->mark));
 }
 
 void start_aides(Lowering *self, Engine *engine) {
@@ -43,8 +46,8 @@ void start_aides(Lowering *self, Engine *engine) {
     engine->early_bytes = new_variable(self, ELEMENT_U32, "early_bytes");
     Builder outer = self->builder;
     enter_if(self, lane_by(self, ARITH_EQ, self->thread, 0));
-    lane_call(self, INTRINSIC_SET_PACE, NO_IMMEDIATES,
-              VALUES(pace_of(self, engine), recall(self, engine->early_bytes)));
+    lane_call(self, INTRINSIC_SET_MARK, NO_IMMEDIATES,
+              VALUES(mark_of(self, engine), recall(self, engine->early_bytes)));
     self->builder = outer;
 }
 
@@ -57,11 +60,12 @@ void keep_pace(Lowering *self, const Op *reserve) {
         lane_by(self, ARITH_ADD, recall(self, engine->early_bytes), reserve->attr.shared_bytes);
     remember(self, engine->early_bytes, count);
     if (!self->is_scout) {
-        lane_call(self, INTRINSIC_SET_PACE, NO_IMMEDIATES, VALUES(pace_of(self, engine), count));
+        lane_call(self, INTRINSIC_SET_MARK, NO_IMMEDIATES, VALUES(mark_of(self, engine), count));
         return;
     }
-    Op *wait = lane_call(self, INTRINSIC_AWAIT_PACE, IMMEDIATES(engine->lead),
-                         VALUES(pace_of(self, engine), count));
+    int cycles = reserve->attr.shared_bytes / engine->pace;
+    Op *wait = lane_call(self, INTRINSIC_KEEP_AHEAD, IMMEDIATES(engine->lead, cycles),
+                         VALUES(mark_of(self, engine), count));
     self->issues_boxes = lane_result(self, wait, ELEMENT_BOOL);
 }
 

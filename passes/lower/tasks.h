@@ -32,8 +32,9 @@ struct Engine {
     Registers settled;   // i64: in thread 0, a step that is known to be over
     Registers next_turn; // u32: the worker that gets the next block
 
-    int pace;              // the offset of a count of the early bytes that have been asked for
+    int mark;              // the offset of a count of the early bytes that have been asked for
     int lead;              // in bytes, of the scout over that count; 0 if there are no aides
+    int pace;              // the scout's bytes in a clock cycle
     Registers early_bytes; // u32: the thread's own count
 
     Value *trace; // its address, if the engine is traced

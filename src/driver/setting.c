@@ -20,7 +20,8 @@ static const ScheduleChoice choices[] = {
     {"band", OP_GRID, "band", .most = 1024, .orders_blocks = true, TRIES(4, 8, 32)},
     {"serial", OP_GRID, "serial", .most = 1},
     {"eager", OP_GRID, "eager", .most = 1, TRIES(1)},
-    {"lead", OP_GRID, "lead", .most = 1024, TRIES(64, 192)},
+    {"lead", OP_GRID, "lead", .most = 1024, TRIES(128, 256)},
+    {"pace", OP_GRID, "pace", .most = 1024, TRIES(8, 16)},
 };
 
 const ScheduleChoice *schedule_choice(int index) {

@@ -99,21 +99,24 @@ template <class... T> TL_INLINE void tl_box_prefetch(const tl_tensor_map &map, T
     TL_BY_RANK(sizeof...(T), TL_BOX_PREFETCH);
 }
 
-TL_INLINE void tl_set_pace(i32 offset, u32 count) {
+TL_INLINE void tl_set_mark(i32 offset, u32 count) {
     asm volatile("st.relaxed.cta.shared.u32 [%0], %1;" ::"r"(tl_shared_address(offset)),
                  "r"(count));
 }
 
 // It sleeps, to leave its scheduler to the warps that compute.
-template <int LEAD> TL_INLINE bool tl_await_pace(i32 offset, u32 count) {
+template <int LEAD, int CYCLES> TL_INLINE bool tl_keep_ahead(i32 offset, u32 count) {
+    u32 start, now, mark;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(start));
     for (;;) {
-        u32 pace;
-        asm volatile("ld.relaxed.cta.shared.u32 %0, [%1];"
-                     : "=r"(pace)
+        asm volatile("ld.relaxed.cta.shared.u32 %0, [%2]; mov.u32 %1, %%clock;"
+                     : "=r"(mark), "=r"(now)
                      : "r"(tl_shared_address(offset)));
-        if ((i32)(count - pace) <= LEAD)
-            return (i32)(count - pace) > 0;
-        asm volatile("nanosleep.u32 64;");
+        if ((i32)(count - mark) <= 0)
+            return false;
+        if ((i32)(count - mark) <= LEAD && now - start >= CYCLES)
+            return true;
+        asm volatile("nanosleep.u32 32;");
     }
 }
 
