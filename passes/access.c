@@ -66,6 +66,13 @@ bool may_alias(const Grid *grid, const Op *a, const Op *b) {
                       tensor_class(grid, a).overlaps && tensor_class(grid, b).overlaps);
 }
 
+bool gathers_through_memory(const Op *op) {
+    for (int i = 1; op->kind == OP_INDEX && i < op->arg_count; i++)
+        if (op->args[i]->type.kind == KIND_VIEW)
+            return true;
+    return false;
+}
+
 bool is_read_only(const Grid *grid, const Value *view) {
     if (view->type.space != SPACE_GLOBAL)
         return false;

@@ -17,6 +17,7 @@ static const Pass passes[] = {
     {"promote", NULL, .then_simplify = true},
     {"expand", expand_for_gpu, .then_simplify = true},
     {"refuse", .run = refuse_unsupported},
+    {"hoist", hoist_operands, .then_simplify = true},
     {"swap", swap_operands, .then_simplify = true},
     {"threads", .run = choose_threads},
     {"workers", .run_in_engine = form_workers},

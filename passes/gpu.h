@@ -60,6 +60,7 @@ int64_t excess_in_trial(const Grid *trial); // its `shared_excess`, once every t
 void admit_cluster(Grid *grid);
 void expand_for_gpu(Grid *grid);
 void refuse_unsupported(Grid *grid);
+void hoist_operands(Grid *grid);
 void swap_operands(Grid *grid);
 void choose_threads(Grid *grid);
 void form_workers(Grid *grids, int count); // of an engine
@@ -114,6 +115,7 @@ void add_touches(Arena *arena, const Op *op, TouchList *touches);
 OpList root_users(Arena *arena, const Op *root);
 TensorClass tensor_class(const Grid *grid, const Op *root);
 bool may_alias(const Grid *grid, const Op *a, const Op *b);
+bool gathers_through_memory(const Op *op); // an `index` with positions in a temporary
 bool is_read_only(const Grid *grid, const Value *view); // a tensor that the grid leaves alone
 // Whether anything strictly between two operations may write the view. `from` dominates `to`.
 bool waits_for_ranks(const Grid *grid);
@@ -222,6 +224,7 @@ const Layout *mma_scales_layout(const Grid *grid, const Op *mma, int operand);
 bool half_holds(Element half, Element element); // whether f16 or bf16 has every value of that type
 // Positions of one axis of a tile that has two.
 Value *build_tile_part(Builder *builder, Value *tile, int axis, int64_t start, int64_t extent);
+void decode_whole(Grid *grid, Op *product); // to a plain one, if its scales can go in its operands
 Op *sum_with(const Op *product); // the sum that is its only use, and can join it; or NULL
 void replace_product(Op *product, Op *sum, Value *total);
 bool needs_promotion(const Grid *grid, const Op *product); // its sums must move to f32 in parts

@@ -383,6 +383,27 @@ static void rewrite(Grid *grid, Op *product, const Plan *plan) {
     replace_product(product, sum, total);
 }
 
+void decode_whole(Grid *grid, Op *product) {
+    Value *const *args = product->args;
+    Plan plan = {.sides = {side_of(args[0], args[1], 1), side_of(args[2], args[3], 0)}};
+    if (place_scales(grid, product, &plan) || is_outside(&plan.sides[0]) ||
+        is_outside(&plan.sides[1])) {
+        REFUSED(grid, product, "the operands are not hoisted: 16 bits cannot hold them, scaled");
+        return;
+    }
+    Builder builder = builder_before(grid->kernel, product);
+    Value *operands[2];
+    for (int i = 0; i < 2; i++) {
+        const Side *side = &plan.sides[i];
+        Value *scales = side->scales ? build_cast(&builder, side->scales, ELEMENT_F32) : NULL;
+        operands[i] = is_decoded(&plan, side)
+                          ? build_decoded(&builder, side->tile, scales, plan.half)
+                          : side->tile;
+    }
+    replace_product(product, NULL,
+                    build_value(&builder, OP_GEMM, product->result->type, 2, operands));
+}
+
 // ---- Halves. Where registers cannot hold a total and a part of its size, half a part may fit.
 
 static bool is_in_shared(const Value *tile) {

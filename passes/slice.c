@@ -71,9 +71,8 @@ static const char *obstacle_of(const Slice *slice, const Value *value) {
     if (op->kind == OP_LOAD)
         return is_read_only(slice->grid, op->args[0]) ? NULL
                                                       : "it depends on memory that may change";
-    for (int i = 1; op->kind == OP_INDEX && i < op->arg_count; i++)
-        if (op->args[i]->type.kind == KIND_VIEW)
-            return "it gathers at positions that the block computes";
+    if (gathers_through_memory(op))
+        return "it gathers at positions that the block computes";
     if (op->kind == OP_ALLOC)
         return "it depends on a shared tile";
     return op_own_effects(op) == PURE ? NULL : "it depends on an atomic";

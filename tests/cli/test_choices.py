@@ -115,6 +115,26 @@ class Choices(CommandTest):
         choices = self.remarks(EXAMPLES / "gemm_mx.tile", "-DBN=256")
         self.assert_all_in(choices, "SA comes with the 16 bytes", "SB comes by TMA", "run on")
 
+    def test_a_product_is_issued_between_the_stores_that_decode_the_next(self) -> None:
+        self.assertIn("issued in 4 steps, between the stores", self.remarks(EXAMPLES / "gemm_mx.tile", "-DBN=256"))
+
+    def test_scales_come_through_the_ring_if_asked(self) -> None:
+        fp8 = EXAMPLES / "gemm_fp8_blockscaled.tile"
+        self.assertNotIn("SA comes by TMA", self.remarks(fp8))
+        self.assertIn("SA comes by TMA", self.remarks(fp8, "--setting", "ringed=1"))
+
+    def test_shared_operands_are_decoded_once_if_asked(self) -> None:
+        self.assertNotIn("hoisted", self.remarks(EXAMPLES / "gemm_mx.tile"))
+        choices = self.remarks(EXAMPLES / "gemm_mx.tile", "--setting", "hoisted=1")
+        self.assert_all_in(choices, "left_operands comes by TMA", "right_operands comes by TMA", "multicast")
+        for kernel, remark in {
+            "stale": "not hoisted: it reads a shared tile that no one statement fills just before",
+            "triangle": "not hoisted: the host cannot tell its loop's bounds",
+        }.items():
+            with self.subTest(kernel):
+                words = (LOWERING / "hoisting.tile", "-k", kernel, "--setting", "hoisted=1")
+                self.assertIn(remark, self.remarks(*words, kind="refusal"))
+
     def test_running_sums_are_joined_after_the_loop(self) -> None:
         self.assertIn("add their shares once", self.remarks(EXAMPLES / "attention.tile", "-DD=64"))
 
