@@ -6,12 +6,13 @@
 
 // A start that is known to lie within this of 0, but may be below it, seems meant to.
 enum { MOST_MAP_AXES = 5, SLIDING_AXES = 2, HALO = 1 << 20 };
+enum { LONGEST_STEP = 8, LONGEST_REACH = 256 };
 
 typedef struct {
     const char *obstacle; // why it is no box at all, or NULL
     unsigned cut_axes;    // of the box, that an inner view may cut short
     bool may_be_cut;      // along those, or away altogether
-    bool starts_inside, has_halo;
+    bool starts_inside, has_halo, has_step;
 } Edges;
 
 // Whether the positions that a subscript selects are all inside the view that it indexes.
@@ -42,6 +43,23 @@ static bool is_whole_axis(const Value *view, int axis) {
     return true;
 }
 
+int64_t box_step(const Value *view, int axis, int *source_axis) {
+    Selection selections[2 * MAX_RANK];
+    int count = view->op->kind == OP_INDEX ? index_selections(view->op, selections) : 0;
+    for (const Selection *entry = selections; entry < selections + count; entry++) {
+        int64_t step = 1;
+        int64_t extent = view->type.shape[axis];
+        if (entry->to != axis || entry->kind != SUBSCRIPT_RANGE ||
+            !value_constant(entry->args[2], &step) || step < 1 || step > LONGEST_STEP ||
+            extent == DYNAMIC || extent * step > LONGEST_REACH ||
+            !is_whole_axis(view->op->args[0], entry->from))
+            continue;
+        *source_axis = entry->from;
+        return step;
+    }
+    return 1;
+}
+
 // `axes` holds the bit of the box's axis that the selection leads to, or none.
 static void note_selection(const Grid *grid, const Selection *entry, const Value *source,
                            unsigned axes, Edges *edges) {
@@ -49,8 +67,6 @@ static void note_selection(const Grid *grid, const Selection *entry, const Value
         return;
     if (entry->kind == SUBSCRIPT_GATHER || entry->kind == SUBSCRIPT_ZIP)
         edges->obstacle = "it gathers";
-    else if (entry->kind == SUBSCRIPT_RANGE && !value_is(entry->args[2], 1))
-        edges->obstacle = "it has a step";
     if (edges->obstacle)
         return;
     int64_t lowest = facts_of(grid->kernel, entry->args[0]).low;
@@ -67,6 +83,7 @@ static Edges trace_edges(const Grid *grid, const Value *view) {
     for (const Value *link = view; link->op != root; link = link->op->args[0])
         if (link->op->kind == OP_RESHAPE)
             return (Edges){.obstacle = "it splits an axis"};
+    const Value *box = view;
     Edges edges = {.starts_inside = true};
     unsigned leads_to[MAX_RANK] = {0};
     for (int axis = 0; axis < view->type.rank; axis++)
@@ -83,6 +100,11 @@ static Edges trace_edges(const Grid *grid, const Value *view) {
         int count = view->op->kind == OP_INDEX ? index_selections(view->op, selections) : 0;
         for (const Selection *entry = selections; entry < selections + count; entry++) {
             unsigned axes = entry->to >= 0 ? outer[entry->to] : 0;
+            if (entry->kind == SUBSCRIPT_RANGE && !value_is(entry->args[2], 1)) {
+                edges.has_step = true;
+                if (view != box || box_step(box, entry->to, &(int){0}) == 1)
+                    edges.obstacle = "it has a step";
+            }
             note_selection(grid, entry, view->op->args[0], axes, &edges);
             if (entry->from >= 0)
                 leads_to[entry->from] = axes;
@@ -94,6 +116,8 @@ static Edges trace_edges(const Grid *grid, const Value *view) {
 const char *not_a_box(const Grid *grid, const Value *view, bool *starts_inside) {
     Edges edges = trace_edges(grid, view);
     *starts_inside = edges.starts_inside;
+    if (!edges.obstacle && edges.has_step)
+        return "it has a step";
     if (!edges.obstacle && edges.may_be_cut)
         return "it may cross the edge of a view inside the tensor";
     return edges.obstacle;
@@ -134,6 +158,8 @@ const char *box_obstacle(const Grid *grid, const Value *view, int axis, bool wri
     Edges edges = trace_edges(grid, view);
     if (edges.obstacle)
         return edges.obstacle;
+    if (edges.has_step && (writes || edges.may_be_cut))
+        return "it has a step";
     if (root->arg_count > MOST_MAP_AXES || element_bits(element) < 8)
         return "the tensor has more than five axes, or packed elements";
     if (contiguous_axis(grid, view) != axis)

@@ -269,6 +269,9 @@ AtomicPlan plan_atomic(const Grid *grid, const Op *atomic);
 
 // NULL if the view is a box of its root, clipped by nothing else; otherwise why not.
 const char *not_a_box(const Grid *grid, const Value *view, bool *starts_inside);
+// The step of a view's own range along `axis`, if TMA can take that; else 1. If it is more, this
+// also gives the axis of the view's source that it runs along.
+int64_t box_step(const Value *view, int axis, int *source_axis);
 // Of a box that an inner view may cut short, the axis that its map slides along; else NO_AXIS.
 // Ask it of the view that had no obstacle, and keep the answer: less may be known of a clone.
 int sliding_axis(const Grid *grid, const Value *view);

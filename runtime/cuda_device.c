@@ -155,11 +155,16 @@ static void mend_small_map(int capability, const TensorMap *map, unsigned char *
 
 static bool encode_tensor_map(Device *device, const TensorMap *map, void *descriptor,
                               Error *error) {
-    static const uint32_t steps[TENSOR_MAP_MAX_RANK] = {1, 1, 1, 1, 1};
+    uint32_t steps[TENSOR_MAP_MAX_RANK];
+    uint32_t reach[TENSOR_MAP_MAX_RANK];
+    for (int i = 0; i < map->rank; i++) {
+        steps[i] = map->gaps[i] + 1;
+        reach[i] = map->box[i] * steps[i];
+    }
     GpuScope scope = gpu_enter(device);
     int result = driver_of(device)->encode_map(
         descriptor, map_type(map), (uint32_t)map->rank, map->address, map->extents,
-        map->strides + 1, map->box, steps, CUDA_MAP_NO_INTERLEAVE, map_swizzle(map->swizzle),
+        map->strides + 1, reach, steps, CUDA_MAP_NO_INTERLEAVE, map_swizzle(map->swizzle),
         CUDA_MAP_PROMOTE_128, CUDA_MAP_ZERO_FILL);
     mend_small_map(((CudaDevice *)device)->capability, map, descriptor);
     if (gpu_leave(&scope, result) == 0)

@@ -176,6 +176,7 @@ static void describe_map(const Machine *machine, const Step *step, TensorMap *ma
         map->strides[i] =
             axis < 0 ? operand(machine, step, given++) : (uint64_t)tensor->strides[axis] * bits / 8;
         map->box[i] = (uint32_t)spec->box[i];
+        map->gaps[i] = (uint32_t)spec->gaps[i];
     }
     map->strides[0] = (uint64_t)map->element_bytes;
     if (bits < 8) {

@@ -135,6 +135,11 @@ static MapSpec read_map(Reader *reader, const cJSON *object) {
     expect(reader, map.rank <= TENSOR_MAP_MAX_RANK && box_rank == map.rank, "box");
     memcpy(map.axes, axes, (size_t)map.rank * sizeof(int));
     memcpy(map.box, box, (size_t)map.rank * sizeof(int));
+    if (field(object, "gaps")) {
+        const int *gaps = get_ints(reader, object, "gaps", &box_rank);
+        expect(reader, box_rank == map.rank, "gaps");
+        memcpy(map.gaps, gaps, (size_t)map.rank * sizeof(int));
+    }
     return map;
 }
 

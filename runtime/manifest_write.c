@@ -86,6 +86,8 @@ static void write_map(Writer *writer, cJSON *maps, const MapSpec *map) {
     put_int(writer, object, "tensor", map->tensor);
     put_ints(writer, object, "axes", map->axes, map->rank);
     put_ints(writer, object, "box", map->box, map->rank);
+    if (map_has_gaps(map))
+        put_ints(writer, object, "gaps", map->gaps, map->rank);
     put_int(writer, object, "swizzle", map->swizzle);
     put_bool(writer, object, "writes", map->writes);
     if (map->adds)
@@ -204,6 +206,9 @@ static const char *move_to_arena(Arena *arena, char *printed) {
 static int version_of(const LaunchProgram *program) {
     for (int i = 0; i < program->functions.count; i++)
         if (program->functions.items[i].device.together)
+            return 3;
+    for (int i = 0; i < program->maps.count; i++)
+        if (map_has_gaps(&program->maps.items[i]))
             return 3;
     for (int i = 0; i < program->maps.count; i++)
         if (map_given_axes(&program->maps.items[i]) > 0 || program->maps.items[i].adds)

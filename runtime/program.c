@@ -2,7 +2,7 @@
 // tables, wherever it came from.
 #include "runtime/program.h"
 
-enum { MAX_BOX_EXTENT = 256 }; // CUDA Driver API, cuTensorMapEncodeTiled
+enum { MAX_BOX_EXTENT = 256, MAX_BOX_STEP = 8 }; // CUDA Driver API, cuTensorMapEncodeTiled
 
 typedef struct {
     LaunchProgram *program;
@@ -160,7 +160,7 @@ static bool map_valid(const Checker *checker, const MapSpec *map) {
         int widest = i == 0 ? 2 * MAX_BOX_EXTENT : MAX_BOX_EXTENT; // two elements may share a byte
         bool is_given = i > 0 && map->axes[i] == -1;
         if ((!is_given && !within(map->axes[i], tensor_rank(checker, map->tensor))) ||
-            map->box[i] < 1 || map->box[i] > widest)
+            map->box[i] < 1 || map->box[i] > widest || !within(map->gaps[i], i ? MAX_BOX_STEP : 1))
             return false;
     }
     return map->swizzle == 0 || map->swizzle == 32 || map->swizzle == 64 || map->swizzle == 128;

@@ -69,9 +69,17 @@ typedef struct {
     int tensor;
     int rank;
     int axes[TENSOR_MAP_MAX_RANK], box[TENSOR_MAP_MAX_RANK];
+    int gaps[TENSOR_MAP_MAX_RANK]; // as a TensorMap's
     int swizzle;
     bool writes, adds; // the latter to f32
 } MapSpec;
+
+static inline bool map_has_gaps(const MapSpec *map) {
+    bool has_gaps = false;
+    for (int i = 0; i < map->rank; i++)
+        has_gaps |= map->gaps[i] != 0;
+    return has_gaps;
+}
 
 static inline int map_given_axes(const MapSpec *map) {
     int count = 0;

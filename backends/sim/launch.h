@@ -28,7 +28,7 @@ typedef struct {
     uint64_t seal; // tells a map from other bytes
     uint64_t address, extents[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK];
     uint16_t box[TENSOR_MAP_MAX_RANK], swizzle;
-    uint8_t element_bytes, rank;
+    uint8_t gaps[TENSOR_MAP_MAX_RANK], element_bytes, rank;
     bool of_floats;
 } SimTensorMap;
 

@@ -34,7 +34,9 @@ enum { CONSUMER_BARRIER = 1, PRODUCER_BARRIER, COURIER_BARRIER }; // 0 is the wh
 typedef struct {
     Value *view, *descriptor;
     int64_t axes[2 * MAX_RANK]; // innermost first: the tensor's axis, then the box's extent
+    int64_t gaps[MAX_RANK];     // in the same order: a step, less 1
     int rank;
+    bool has_gaps;
     int slides; // along this axis of the view, or NO_AXIS
     int swizzle;
     bool writes, adds;

@@ -36,6 +36,18 @@ static void add_axis(Map *map, int axis, int64_t extent) {
         append_axis(map, axis, extent);
 }
 
+static void add_outer_axis(const Grid *grid, Map *map, int axis, int64_t extent) {
+    int source_axis = NO_AXIS;
+    int64_t step = box_step(map->view, axis, &source_axis);
+    AxisTrace trace = step > 1 ? trace_axis(grid, map->view->op->args[0], source_axis)
+                               : trace_axis(grid, map->view, axis);
+    if (step > 1 && trace.root_axis != NO_AXIS) {
+        map->gaps[map->rank] = step - 1;
+        map->has_gaps = true;
+    }
+    add_axis(map, trace.root_axis, extent);
+}
+
 static int sliding_root_axis(const Lowering *self, const Map *map) {
     return map->slides == NO_AXIS ? NO_AXIS
                                   : trace_axis(self->grid, map->view, map->slides).root_axis;
@@ -74,6 +86,7 @@ static Value *describe(Lowering *self, const Map *map) {
     if (map->slides != NO_AXIS)
         describe_sliding(self, map, descriptor->op, axes);
     descriptor->op->attr = (Attributes){.list = int_list(arena, 2 * map->rank, axes),
+                                        .gaps = int_list(arena, map->has_gaps ? map->rank : 0, map->gaps),
                                         .swizzle = map->swizzle,
                                         .writes = map->writes,
                                         .adds = map->adds};
@@ -88,7 +101,7 @@ static Value *describe(Lowering *self, const Map *map) {
 
 static bool same_descriptor(const Lowering *self, const Map *a, const Map *b) {
     return view_root(a->view) == view_root(b->view) && a->rank == b->rank &&
-           memcmp(a->axes, b->axes, sizeof a->axes) == 0 && a->swizzle == b->swizzle &&
+           memcmp(a->axes, b->axes, sizeof a->axes) == 0 && memcmp(a->gaps, b->gaps, sizeof a->gaps) == 0 && a->swizzle == b->swizzle &&
            a->writes == b->writes && a->adds == b->adds &&
            sliding_root_axis(self, a) == sliding_root_axis(self, b);
 }
@@ -103,7 +116,7 @@ Map make_map(Lowering *self, const Op *op, int inner, const int64_t *box, int sw
     bool folds = map.slides != NO_AXIS && must_fold_axes(view);
     add_axis(&map, trace_axis(grid, view, inner).root_axis, box[inner] * per_byte(view));
     for (int axis = view->type.rank - 1; axis >= 0; axis--)
-        add_axis(&map, trace_axis(grid, view, axis).root_axis, box[axis]);
+        add_outer_axis(grid, &map, axis, box[axis]);
     for (int axis = view_root(view)->arg_count - 1; axis >= 0 && !folds; axis--)
         add_axis(&map, axis, 1);
     for (int i = 0; i < 2 && map.slides != NO_AXIS; i++)

@@ -225,6 +225,7 @@ static bool translate_map(Translator *translator, const Op *op) {
     for (int i = 0; i < map.rank && i < TENSOR_MAP_MAX_RANK; i++, pair += 2) {
         map.axes[i] = (int)pair[0];
         map.box[i] = (int)pair[1];
+        map.gaps[i] = i < op->attr.gaps.count ? (int)op->attr.gaps.items[i] : 0;
     }
     PUSH(translator->arena, &program->maps, map);
     return add_op(translator, op, (Step){.kind = STEP_TENSOR_MAP, .index = program->maps.count - 1},

@@ -135,6 +135,11 @@ class Choices(CommandTest):
                 words = (LOWERING / "hoisting.tile", "-k", kernel, "--setting", "hoisted=1")
                 self.assertIn(remark, self.remarks(*words, kind="refusal"))
 
+    def test_rows_with_a_short_step_come_by_tma(self) -> None:
+        words = (LOWERING / "gathers.tile", "-k", "stepped_rows")
+        self.assert_all_in(self.remarks(*words, "-DSTEP=3"), "A comes by TMA", "multicast")
+        self.assertIn("A comes by cp.async", self.remarks(*words, "-DSTEP=9"))
+
     def test_running_sums_are_joined_after_the_loop(self) -> None:
         self.assertIn("add their shares once", self.remarks(EXAMPLES / "attention.tile", "-DD=64"))
 

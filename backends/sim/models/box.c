@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { UNIT = 16, LONGEST_SIDE = 256, BOX_ALIGNMENT = 128 };
+enum { UNIT = 16, LONGEST_SIDE = 256, LONGEST_STEP = 8, BOX_ALIGNMENT = 128 };
 static const uint64_t SEAL = 0x70616d2d786f62;
 
 _Static_assert(sizeof(SimTensorMap) <= DESCRIPTOR_BYTES, "a map must fit its descriptor");
@@ -24,7 +24,9 @@ static const char *map_fault(const TensorMap *map) {
             return "each extent must be 1 to 2^32";
         if (axis > 0 && (map->strides[axis] % UNIT || map->strides[axis] >> 40))
             return "each stride must be a multiple of 16 under 2^40";
-        if (map->box[axis] == 0 || map->box[axis] > LONGEST_SIDE)
+        if (map->gaps[axis] >= (axis > 0 ? LONGEST_STEP : 1))
+            return "each step must be 1 to 8, and the first must be 1";
+        if (map->box[axis] == 0 || map->box[axis] > LONGEST_SIDE / (map->gaps[axis] + 1))
             return "each side of its box must be 1 to 256";
     }
     int row_bytes = (int)map->box[0] * map->element_bytes;
@@ -54,6 +56,7 @@ bool sim_encode_tensor_map(const TensorMap *map, void *descriptor, Error *error)
         encoded.extents[axis] = map->extents[axis];
         encoded.strides[axis] = axis == 0 ? (uint64_t)map->element_bytes : map->strides[axis];
         encoded.box[axis] = map->box[axis];
+        encoded.gaps[axis] = (uint8_t)map->gaps[axis];
     }
     memset(descriptor, 0, DESCRIPTOR_BYTES);
     memcpy(descriptor, &encoded, sizeof encoded);
@@ -79,7 +82,7 @@ static Unit unit_at(const Transfer *transfer, int byte) {
     const SimTensorMap *map = &transfer->map;
     Unit unit = {swizzle_offset(transfer->offset + byte, map->swizzle), UNIT, map->address};
     for (int axis = 0, rest = byte / map->element_bytes; axis < map->rank; axis++) {
-        int64_t position = (int64_t)transfer->coordinates[axis] + rest % map->box[axis];
+        int64_t position = transfer->coordinates[axis] + (int64_t)(rest % map->box[axis]) * (map->gaps[axis] + 1);
         int64_t left = (int64_t)map->extents[axis] - position;
         rest /= map->box[axis];
         unit.address += (uint64_t)position * map->strides[axis];

@@ -311,25 +311,25 @@ typedef struct __attribute__((aligned(128))) {
 // Axes are innermost first. A type under 8 bits is mapped as bytes, its box still in elements. An
 // axis of -1 is not the tensor's: the next two of `given` are its extent and its stride in bytes.
 typedef struct {
-    int tensor, rank, axes[5], box[5], swizzle_bytes;
+    int tensor, rank, axes[5], box[5], gaps[5], swizzle_bytes;
     bool writes, adds;
 } launcher_map;
 
 // A map cannot have an extent of 0, so an empty tensor's is of one spare element.
 static inline bool launcher_encode_map(launcher_call *call, const launcher_map *map,
                                        const uint64_t *given, launcher_descriptor *descriptor) {
-    static const uint32_t steps[5] = {1, 1, 1, 1, 1};
     if (call->rehearsing)
         return true;
     const launcher_operand *tensor = &call->operands[map->tensor];
     uint64_t bits = (uint64_t)tensor->bits, extents[5] = {0}, strides[5] = {0};
-    uint32_t box[5] = {0};
+    uint32_t box[5] = {0}, steps[5] = {0};
     for (int i = 0; i < map->rank; i++) {
         int axis = map->axes[i];
         uint64_t extent = axis < 0 ? *given++ : (uint64_t)tensor->shape[axis];
         extents[i] = tensor->empty ? 1 : extent;
         strides[i] = axis < 0 ? *given++ : (uint64_t)tensor->strides[axis] * bits / 8;
-        box[i] = (uint32_t)map->box[i];
+        steps[i] = (uint32_t)map->gaps[i] + 1;
+        box[i] = (uint32_t)map->box[i] * steps[i];
     }
     strides[0] = (bits + 7) / 8;
     if (bits < 8) {
