@@ -12,6 +12,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -158,6 +159,8 @@ def measure(
     device = weights["Head"].device.type
     given = weights | make_state(shape, device, context, tokens)
     expected, _ = in_torch(shape, given, context, torch.float32)()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda kernel: kernel.prepare(**given, H=shape.heads), kernels.values()))
     steps = {name: in_tilec(kernel, shape, given) for name, kernel in kernels.items()}
     if compiles:
         torch.compiler.reset()
