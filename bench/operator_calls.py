@@ -99,6 +99,7 @@ class OperatorCall:
         tensors |= {n: torch.zeros_like(tensors[n]) for n in self.written if self.kinds[n] == "out"}
         arguments = {name: self.packed(name, tensor) for name, tensor in tensors.items()}
         arguments |= {name: x for name, x in self.numbers.items() if name in self.kinds} | self.types | self.options
+        self.operator.prepare(**arguments)  # or it might run the code that was tuned for an earlier case
 
         def call() -> Results:
             self.operator(**arguments)

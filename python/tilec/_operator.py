@@ -81,11 +81,7 @@ class Operator:
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         """Returns the results as a kernel does. An optional one is made only if it is given, or passed as True."""
-        settings: Settings = ()
-        if named:
-            settings = tuple([(self._settings[word], named[word]) for word in named if word in self._settings])
-            named = {word: value for word, value in named.items() if word not in self._settings}
-        values = self._usual._arrange(arguments, named)
+        settings, values = self._arrange(arguments, named)
         torch = sys.modules.get("torch")
         if self._backward is not None and torch is not None and torch.is_grad_enabled():
             for value in values:
@@ -95,6 +91,18 @@ class Operator:
                     return _torch_gradients.call(self, settings, values)
         kernel, values = self._bind(settings, values)
         return kernel._call(values)
+
+    def prepare(self, /, *arguments: Any, **named: Any) -> None:
+        """Compiles what this call would need, as it was tuned for the nearest sizes, and launches nothing."""
+        kernel, values = self._bind(*self._arrange(arguments, named))
+        kernel._prepare(values, general=False)
+
+    def _arrange(self, arguments: Values, named: dict[str, Any]) -> tuple[Settings, Values]:
+        settings: Settings = ()
+        if named:
+            settings = tuple([(self._settings[word], named[word]) for word in named if word in self._settings])
+            named = {word: value for word, value in named.items() if word not in self._settings}
+        return settings, self._usual._arrange(arguments, named)
 
     def _bind(self, settings: Settings, values: Values) -> tuple[Kernel, Values]:
         traits = tuple([None if values[i] is None else getattr(values[i], "dtype", True) for i in self._telling])
