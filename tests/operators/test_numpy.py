@@ -42,6 +42,13 @@ class Calls(unittest.TestCase):
         _, dw, db = ops.layer_norm_backward(x, w, x, dB=True, epsilon=0)
         self.assertEqual((dw.tolist(), db.tolist()), ([4, 4], [-2, 2]))
 
+    def test_preparing_launches_nothing(self) -> None:
+        x, y = floats([1, -1], [-3, 3]), floats([7, 7], [7, 7])
+        ops.rms_norm.prepare(x, Y=y, epsilon=0)
+        self.assertEqual(y.tolist(), [[7, 7], [7, 7]])
+        with self.assertRaisesRegex(tilec.ArgumentError, "top_k needs K <= N"):
+            ops.top_k.prepare(x, K=3)
+
     def test_names_paths_and_pickles(self) -> None:
         self.assertLessEqual({"softmax", "load"}, set(dir(ops)))
         with self.assertRaisesRegex(AttributeError, "there is no operator 'sofmax'"):
