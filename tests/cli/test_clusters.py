@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 from harness import EXAMPLES, CommandTest, main
 
 SPLIT_K = EXAMPLES / "clusters" / "gemm_split_k.tile"
@@ -80,6 +81,14 @@ class Clusters(CommandTest):
             words = (program, "M=3", f"-DBLOCKS={blocks}", "-t", "sim:sm_90a")
             self.assertIn(f"cluster's {blocks}, in turns: {reason}", self.succeeds("explain", *words).stdout)
         self.succeeds("check", *words)
+
+    def test_both_products_of_4_bit_weights_give_the_same_answer(self) -> None:
+        sizes = ("M=5", "N=136", "K=640")
+        self.succeeds("run", EXAMPLES / "gemm_w4.tile", *sizes, "-DT=f32", "-t", "interp", "C=plain.npy")
+        program = EXAMPLES / "clusters" / "gemm_w4.tile"
+        self.succeeds("run", program, *sizes, "-DT=f32", "-t", "interp", "C=split.npy")
+        np.testing.assert_allclose(np.load(self.folder / "split.npy"), np.load(self.folder / "plain.npy"), atol=1e-3)
+        self.succeeds("check", program, *sizes, "-t", "sim:sm_90a")
 
     def test_the_split_product_keeps_its_pipeline_and_needs_no_workspace(self) -> None:
         self.need(EXAMPLES / "embedding_backward.tile", "-o", "probe.ptx")
