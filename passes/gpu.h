@@ -115,7 +115,7 @@ void add_touches(Arena *arena, const Op *op, TouchList *touches);
 OpList root_users(Arena *arena, const Op *root);
 TensorClass tensor_class(const Grid *grid, const Op *root);
 bool may_alias(const Grid *grid, const Op *a, const Op *b);
-bool gathers_through_memory(const Op *op); // an `index` with positions in a temporary
+bool gathers_through_memory(const Op *op);              // an `index` with positions in a temporary
 bool is_read_only(const Grid *grid, const Value *view); // a tensor that the grid leaves alone
 // Whether anything strictly between two operations may write the view. `from` dominates `to`.
 bool waits_for_ranks(const Grid *grid);

@@ -63,9 +63,9 @@ typedef struct {
     uint64_t strides[TENSOR_MAP_MAX_RANK]; // in bytes; the first is element_bytes
     uint32_t box[TENSOR_MAP_MAX_RANK];
     uint32_t gaps[TENSOR_MAP_MAX_RANK]; // the positions that a box skips after each that it takes
-    int swizzle;    // 0, 32, 64 or 128
-    bool of_floats; // f32, to be added; otherwise the elements are only bits
-    uint64_t span;  // the tensor's own bytes, first to last. A sliding map's extents reach further
+    int swizzle;                        // 0, 32, 64 or 128
+    bool of_floats;                     // f32, to be added; otherwise the elements are only bits
+    uint64_t span; // the tensor's own bytes, first to last. A sliding map's extents reach further
 } TensorMap;
 
 typedef struct {

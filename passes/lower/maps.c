@@ -85,11 +85,12 @@ static Value *describe(Lowering *self, const Map *map) {
     memcpy(axes, map->axes, sizeof axes);
     if (map->slides != NO_AXIS)
         describe_sliding(self, map, descriptor->op, axes);
-    descriptor->op->attr = (Attributes){.list = int_list(arena, 2 * map->rank, axes),
-                                        .gaps = int_list(arena, map->has_gaps ? map->rank : 0, map->gaps),
-                                        .swizzle = map->swizzle,
-                                        .writes = map->writes,
-                                        .adds = map->adds};
+    descriptor->op->attr =
+        (Attributes){.list = int_list(arena, 2 * map->rank, axes),
+                     .gaps = int_list(arena, map->has_gaps ? map->rank : 0, map->gaps),
+                     .swizzle = map->swizzle,
+                     .writes = map->writes,
+                     .adds = map->adds};
     if (self->first_thread.region) {
         Builder here = self->builder;
         self->builder = builder_before(self->kernel, self->first_thread.region->first);
@@ -101,7 +102,8 @@ static Value *describe(Lowering *self, const Map *map) {
 
 static bool same_descriptor(const Lowering *self, const Map *a, const Map *b) {
     return view_root(a->view) == view_root(b->view) && a->rank == b->rank &&
-           memcmp(a->axes, b->axes, sizeof a->axes) == 0 && memcmp(a->gaps, b->gaps, sizeof a->gaps) == 0 && a->swizzle == b->swizzle &&
+           memcmp(a->axes, b->axes, sizeof a->axes) == 0 &&
+           memcmp(a->gaps, b->gaps, sizeof a->gaps) == 0 && a->swizzle == b->swizzle &&
            a->writes == b->writes && a->adds == b->adds &&
            sliding_root_axis(self, a) == sliding_root_axis(self, b);
 }

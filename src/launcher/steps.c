@@ -115,7 +115,8 @@ static void put_map_specs(const Printer *printer) {
         const MapSpec *map = &printer->program->maps.items[i];
         put(out, "        {%d, %d, {%s}, {%s}, {%s}, %d, %s, %s}, // %s\n", map->tensor, map->rank,
             list_text(out->arena, map->axes, map->rank), list_text(out->arena, map->box, map->rank),
-            list_text(out->arena, map->gaps, map->rank), map->swizzle, map->writes ? "true" : "false", map->adds ? "true" : "false",
+            list_text(out->arena, map->gaps, map->rank), map->swizzle,
+            map->writes ? "true" : "false", map->adds ? "true" : "false",
             c_comment(out->arena, tensor_name(printer, map->tensor)));
     }
     put(out, "    };\n    launcher_descriptor maps[%d];\n", printer->program->descriptor_count);

@@ -82,7 +82,8 @@ static Unit unit_at(const Transfer *transfer, int byte) {
     const SimTensorMap *map = &transfer->map;
     Unit unit = {swizzle_offset(transfer->offset + byte, map->swizzle), UNIT, map->address};
     for (int axis = 0, rest = byte / map->element_bytes; axis < map->rank; axis++) {
-        int64_t position = transfer->coordinates[axis] + (int64_t)(rest % map->box[axis]) * (map->gaps[axis] + 1);
+        int64_t position =
+            transfer->coordinates[axis] + (int64_t)(rest % map->box[axis]) * (map->gaps[axis] + 1);
         int64_t left = (int64_t)map->extents[axis] - position;
         rest /= map->box[axis];
         unit.address += (uint64_t)position * map->strides[axis];
