@@ -13,6 +13,7 @@ typedef struct {
     const Op *loop;
     bool *ops;           // by id
     bool axes[MAX_RANK]; // the block's indices that they use
+    bool counts;         // they use the loop's counter
     bool reads;
     const char *obstacle; // why they cannot run before the grid, or NULL
 } Recipe;
@@ -63,10 +64,11 @@ static void add_value(Recipe *recipe, const Value *value) {
     const Grid *grid = recipe->grid;
     const Op *op = value->op;
     const char *obstacle = NULL;
-    if (!value_defined_in(value, grid->op) || value == recipe->loop->regions[0]->args[0] ||
-        (op && recipe->ops[op->id]))
+    if (!value_defined_in(value, grid->op) || (op && recipe->ops[op->id]))
         return;
-    if (value->region == grid->body) {
+    if (value == recipe->loop->regions[0]->args[0]) {
+        recipe->counts = true;
+    } else if (value->region == grid->body) {
         recipe->axes[value->index] = !value_is(grid->op->args[value->index], 1);
     } else if (!op || op->region_count > 0) {
         obstacle = "it depends on a loop or a branch";
@@ -90,9 +92,23 @@ static int count_axes(const Recipe *recipe) {
 
 // ---- Choosing
 
+// In one step of every product, once its operands are decoded.
+static int64_t operand_bytes(const Grid *grid) {
+    int64_t bytes = 0;
+    WALK (op, grid->body) {
+        for (int i = 0; (op->kind == OP_GEMM || op->kind == OP_GEMM_SCALED) && i < 2; i++) {
+            Type type = op->args[i ? op->arg_count / 2 : 0]->type;
+            bytes += type_count(type) * (op->kind == OP_GEMM ? storage_bytes(type.element) : 2);
+        }
+    }
+    return bytes;
+}
+
 static const char *loop_obstacle(Grid *grid, const Op *loop) {
     if (grid->kernel->engine || grid->op->attr.members)
         return "its grid is in an engine, or declares a cluster";
+    if (2 * operand_bytes(grid) > grid->target->shared_bytes)
+        return "shared memory has no room for two steps' operands";
     if (loop->kind != OP_FOR || loop->parent != grid->body)
         return "its product is not directly in one of the grid's outermost loops";
     Recipe bounds = start_recipe(grid, loop);
@@ -162,6 +178,16 @@ static Value *build_on_host(Grid *grid, Builder *host, const Op *loop, Value *sc
     return map_get(&map, scalar);
 }
 
+// None if the grid has no blocks, and at most one if all have the same operand.
+static Value *build_steps(Builder *host, const Recipe *recipe, Value *begin, Value *end) {
+    const Op *grid = recipe->grid->op;
+    Value *steps = build_binary(host, ARITH_SUB, build_binary(host, ARITH_MAX, end, begin), begin);
+    for (int axis = 0; axis < grid->arg_count; axis++)
+        steps = build_select(host, build_by(host, ARITH_LE, grid->args[axis], 0),
+                             build_int(host, 0), steps);
+    return recipe->counts ? steps : build_by(host, ARITH_MIN, steps, 1);
+}
+
 // It has a tile for each block of `early`, whose rows run along K.
 static Value *build_workspace(Builder *host, const Op *early, Type operand, int side) {
     int rank = early->arg_count + 2;
@@ -214,7 +240,7 @@ static void hoist(Grid *grid, Op *product, int side) {
             position[last++] = grid->body->args[axis];
         }
     host.location = product->location;
-    extents[last] = build_binary(&host, ARITH_SUB, end, begin);
+    extents[last] = build_steps(&host, &recipe, begin, end);
     Op *early = build_op(&host, OP_GRID, last + 1, extents);
     host = builder_before(kernel, early);
     Value *workspace = build_workspace(&host, early, operand->type, side);
@@ -234,7 +260,8 @@ static void hoist(Grid *grid, Op *product, int side) {
     build_store(&there, turned_if(&there, side, place), map_get(&map, operand));
     build_op(&there, OP_YIELD, 0, NULL);
 
-    position[last] = build_binary(&here, ARITH_SUB, counter, begin);
+    position[last] =
+        recipe.counts ? build_binary(&here, ARITH_SUB, counter, begin) : build_int(&here, 0);
     Value *copy = build_load(&here, build_tile_of(&here, workspace, position));
     Value *tile = build_alloc(&here, SPACE_SHARED, copy->type.element, 2, copy->type.shape);
     tile->name = side ? "right_operand" : "left_operand";

@@ -6,7 +6,7 @@
 #include "support/tensor_class.h"
 
 #define MANIFEST_FORMAT "tilec-module"
-enum { MANIFEST_VERSION = 3 };
+enum { MANIFEST_VERSION = 4 };
 
 typedef struct {
     const TensorClass *tensors; // indexed like the parameters

@@ -204,11 +204,11 @@ static const char *move_to_arena(Arena *arena, char *printed) {
 }
 
 static int version_of(const LaunchProgram *program) {
-    for (int i = 0; i < program->functions.count; i++)
-        if (program->functions.items[i].device.together)
-            return 3;
     for (int i = 0; i < program->maps.count; i++)
         if (map_has_gaps(&program->maps.items[i]))
+            return 4;
+    for (int i = 0; i < program->functions.count; i++)
+        if (program->functions.items[i].device.together)
             return 3;
     for (int i = 0; i < program->maps.count; i++)
         if (map_given_axes(&program->maps.items[i]) > 0 || program->maps.items[i].adds)
@@ -221,7 +221,7 @@ static int version_needed(const Manifest *manifest) {
     int version = 1;
     for (int k = 0; k < manifest->kernel_count; k++)
         if (signature_find_role(&manifest->kernels[k].signature, TILEC_ROLE_RANK) >= 0)
-            return 3;
+            version = 3;
     for (int k = 0; k < manifest->kernel_count; k++)
         for (int v = 0; v < manifest->kernels[k].variant_count; v++) {
             int own = version_of(&manifest->kernels[k].variants[v].program);

@@ -167,13 +167,13 @@ class Kernel:
             warn(warnings)
         return values
 
-    def _prepare(self, values: Values, general: bool) -> None:
+    def _prepare(self, values: Values, general: bool, absent: tuple[int, ...] = ()) -> None:
         call = _core.Call(self._signature, values, self._describe)
         place = call.place or _devices.default_place(self._program.recipe.target)
         kernel = self._program.place_on(place)[self._index]
         shapes = call.infer(kernel)
         for i in self._tensors:
-            if values[i] is None:
+            if values[i] is None and i not in absent and i not in self._unwanted:
                 call.give(i, _unallocated(self.parameters[i], shapes[i], place))
         try:
             warn(call.prepare(kernel, general))

@@ -95,7 +95,7 @@ class Operator:
     def prepare(self, /, *arguments: Any, **named: Any) -> None:
         """Compiles what this call would need, as it was tuned for the nearest sizes, and launches nothing."""
         kernel, values = self._bind(*self._arrange(arguments, named))
-        kernel._prepare(values, general=False)
+        kernel._prepare(values, general=False, absent=tuple(i for i in self._flags if i not in self._optional_outs))
 
     def _arrange(self, arguments: Values, named: dict[str, Any]) -> tuple[Settings, Values]:
         settings: Settings = ()

@@ -139,6 +139,8 @@ class Choices(CommandTest):
         words = (LOWERING / "gathers.tile", "-k", "stepped_rows")
         self.assert_all_in(self.remarks(*words, "-DSTEP=3"), "A comes by TMA", "multicast")
         self.assertIn("A comes by cp.async", self.remarks(*words, "-DSTEP=9"))
+        self.succeeds(*words, "-DSTEP=3", "-o", "k.cubin")
+        self.assertRegex((self.folder / "k.cubin").read_bytes(), rb'"version":4.*"gaps":\[0,2\]')
 
     def test_running_sums_are_joined_after_the_loop(self) -> None:
         self.assertIn("add their shares once", self.remarks(EXAMPLES / "attention.tile", "-DD=64"))

@@ -1,8 +1,12 @@
 """tilec.ops on NumPy's arrays, and the edges of the row operators that a random input does not reach."""
 
+import os
 import pickle
+import tempfile
 import unittest
 import warnings
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -48,6 +52,19 @@ class Calls(unittest.TestCase):
         self.assertEqual(y.tolist(), [[7, 7], [7, 7]])
         with self.assertRaisesRegex(tilec.ArgumentError, "top_k needs K <= N"):
             ops.top_k.prepare(x, K=3)
+
+    def test_a_call_that_was_prepared_compiles_nothing(self) -> None:
+        x = np.ones((3, 37), np.float32)
+        with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, TILEC_CACHE_DIR=cache):
+            try:
+                backward = ops.load("layer_norm_backward", target="cpu")
+                backward.prepare(x, None, x)
+            except tilec.UnavailableError as error:
+                self.skipTest(str(error))
+            compiled = sorted(Path(cache).rglob("*"))
+            self.assertNotEqual(compiled, [])
+            backward(x, None, x)
+            self.assertEqual(sorted(Path(cache).rglob("*")), compiled)
 
     def test_names_paths_and_pickles(self) -> None:
         self.assertLessEqual({"softmax", "load"}, set(dir(ops)))

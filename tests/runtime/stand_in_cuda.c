@@ -364,6 +364,7 @@ static bool map_valid(const StandInMap *map) {
     for (int i = 0; i < map->rank; i++) {
         valid &= map->extents[i] > 0 && map->extents[i] <= UINT64_C(1) << 32;
         valid &= map->box[i] > 0 && map->box[i] <= 256;
+        valid &= map->steps[i] > 0 && map->steps[i] <= 8;
         valid &= i == 0 || (map->strides[i - 1] % 16 == 0 && map->strides[i - 1] >> 40 == 0);
     }
     return valid;
@@ -374,7 +375,7 @@ int cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
                            const uint32_t *steps, int interleave, int swizzle, int promotion,
                            int fill) {
     if ((uintptr_t)map % 64 != 0 || rank < 1 || rank > 5 || type > CUDA_MAP_F32 ||
-        interleave != 0 || fill != 0 || steps[rank - 1] != 1)
+        interleave != 0 || fill != 0 || steps[0] != 1)
         return refuse(__func__, INVALID_VALUE);
     StandInMap made = {.address = address,
                        .type = (uint8_t)type,
@@ -384,6 +385,8 @@ int cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
     memcpy(made.extents, extents, rank * sizeof *extents);
     memcpy(made.strides, strides, (rank - 1) * sizeof *strides);
     memcpy(made.box, box, rank * sizeof *box);
+    for (uint32_t i = 0; i < rank; i++)
+        made.steps[i] = (uint8_t)steps[i];
     memcpy(map, &made, sizeof made);
     ((StandInMap *)map)->extents[0] |= stand_in.stray_map_bits;
     stand_in.map_encodings++;

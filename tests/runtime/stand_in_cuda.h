@@ -14,7 +14,7 @@ typedef struct {
     void *address;
     uint64_t extents[5], strides[4];
     uint32_t box[5];
-    uint8_t type, rank, swizzle, promotion;
+    uint8_t steps[5], type, rank, swizzle, promotion;
 } StandInMap;
 
 typedef struct {
