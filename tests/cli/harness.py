@@ -57,9 +57,11 @@ class CommandTest(unittest.TestCase):
         return json.loads(self.succeeds(*words, "--json").stdout)
 
     def need(self, *words: object) -> None:
-        """Skips the test if this command finds a device or a toolchain missing."""
+        """Skips the test if this command finds a device or a toolchain missing, but for CUDA's on a GPU host."""
+        target = str(words[words.index("-t") + 1]) if "-t" in words else "cuda"
+        is_required = os.getenv("TILEC_REQUIRE_GPU") and target.startswith("cuda")
         error = json.loads(self.start(*words, "--json").stdout).get("error", {})
-        if error.get("kind") == "unavailable" and not os.getenv("TILEC_REQUIRE_GPU"):
+        if error.get("kind") == "unavailable" and not is_required:
             self.skipTest(error["message"])
 
 

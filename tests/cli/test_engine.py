@@ -97,6 +97,10 @@ class Engine(CommandTest):
         self.assertIn("10: no grid writes it, so it is loaded without waiting for any", remarks)
         self.assertNotIn("9: no grid writes it", remarks)
 
+    def test_early_loads_are_scouted(self) -> None:
+        self.succeeds(*LAYERS[:3], "--setting", "lead=64", "-o", "k.cu")
+        self.assertRegex((self.folder / "k.cu").read_text(), r"(?s)= tl_keep_ahead<65536, .*?tl_box_prefetch\(")
+
     def test_routing_by_data_is_fused(self) -> None:
         functions, remarks = self.explained(EXPERTS[0], "-DE=4")
         self.assertEqual(functions, 1)
