@@ -116,7 +116,7 @@ static const char *loop_obstacle(Grid *grid, const Op *loop) {
     add_value(&bounds, loop->args[1]);
     bool is_known = !bounds.obstacle && !bounds.reads && count_axes(&bounds) == 0;
     WALK (op, grid->body)
-        is_known &= !bounds.ops[op->id] || op->result->type.kind == KIND_SCALAR;
+        is_known = is_known && (!bounds.ops[op->id] || op->result->type.kind == KIND_SCALAR);
     return is_known ? NULL : "the host cannot tell its loop's bounds";
 }
 

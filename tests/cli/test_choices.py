@@ -142,6 +142,11 @@ class Choices(CommandTest):
         self.succeeds(*words, "-DSTEP=3", "-o", "k.cubin")
         self.assertRegex((self.folder / "k.cubin").read_bytes(), rb'"version":4.*"gaps":\[0,2\]')
 
+    def test_a_later_grid_is_launched_early_unless_that_is_turned_off(self) -> None:
+        early = "launched while the grid before it is still running"
+        self.assertIn(early, self.remarks(EXAMPLES / "gemm_split_k.tile"))
+        self.assertNotIn(early, self.remarks(EXAMPLES / "gemm_split_k.tile", "--setting", "serial=1"))
+
     def test_running_sums_are_joined_after_the_loop(self) -> None:
         self.assertIn("add their shares once", self.remarks(EXAMPLES / "attention.tile", "-DD=64"))
 

@@ -22,11 +22,12 @@ static const char usage[] =
     "  --stop S      start no program after this many seconds (never)\n"
     "  --shrink S    seconds to spend shrinking each kind of failure (60)\n"
     "  --out FOLDER  an existing folder for the failing cases (.)\n"
+    "  --setting S   compile with this setting, such as turns=1,hoisted=1\n"
     "  --engine      make programs of several grids, fused into one launch\n"
     "  --print       print the programs instead of running them\n";
 
 typedef struct {
-    const char *target, *folder;
+    const char *target, *folder, *setting;
     long long seed, count, jobs, timeout, stop, shrink;
     bool print, engine;
     VECTOR(const char *) files;
@@ -64,14 +65,17 @@ static bool parse_value(Options *options, const char *name, const char *value) {
             *numbers[i].value = strtoll(value, &end, 10);
             return end != value && !*end && *numbers[i].value >= 0;
         }
-    if (strcmp(name, "-t") != 0 && strcmp(name, "--out") != 0)
-        return false;
-    *(name[1] == 't' ? &options->target : &options->folder) = value;
-    return true;
+    const char **text = strcmp(name, "-t") == 0          ? &options->target
+                        : strcmp(name, "--out") == 0     ? &options->folder
+                        : strcmp(name, "--setting") == 0 ? &options->setting
+                                                         : NULL;
+    if (text)
+        *text = value;
+    return text != NULL;
 }
 
 static bool parse_options(Arena *arena, int count, char **words, Options *options) {
-    *options = (Options){"sim:sm_90a", ".", 1, 100, 1, 120, 0, 60, false, false, {0}};
+    *options = (Options){"sim:sm_90a", ".", NULL, 1, 100, 1, 120, 0, 60, false, false, {0}};
     for (int i = 1; i < count; i++) {
         if (words[i][0] != '-')
             PUSH(arena, &options->files, words[i]);
@@ -175,12 +179,14 @@ static void save_failure(Session *session, const Failure *failure, const char *t
         return;
     }
     const char *message = failure->outcome.message;
-    fprintf(file, "%s// On %s: %s: %.*s\n// To repeat: random_programs -t %s THIS_FILE\n", text,
-            options->target, verdict_names[failure->outcome.verdict], (int)strcspn(message, "\n"),
-            message, options->target);
+    const char *command = arena_format(session->arena, "random_programs -t %s", options->target);
+    if (options->setting)
+        command = arena_format(session->arena, "%s --setting '%s'", command, options->setting);
+    fprintf(file, "%s// On %s: %s: %.*s\n// To repeat: %s THIS_FILE\n", text, options->target,
+            verdict_names[failure->outcome.verdict], (int)strcspn(message, "\n"), message, command);
     fclose(file);
-    printf("\n%s: %s\nTo repeat: random_programs -t %s %s\n", case_name(session, failure->number),
-           message, options->target, path);
+    printf("\n%s: %s\nTo repeat: %s %s\n", case_name(session, failure->number), message, command,
+           path);
     fflush(stdout);
 }
 
@@ -223,8 +229,9 @@ static void print_summary(const Session *session, long long seconds) {
 
 static int run_session(Session *session) {
     const Options *options = &session->options;
-    session->pool = pool_open(session->arena, (PoolOptions){options->target, (int)options->jobs,
-                                                            (unsigned)options->timeout});
+    session->pool =
+        pool_open(session->arena, (PoolOptions){options->target, (int)options->jobs,
+                                                (unsigned)options->timeout, options->setting});
     time_t start = time(NULL);
     run_cases(session);
     if (!options->print)

@@ -49,8 +49,9 @@ static bool conclude(Trial *trial, Verdict verdict, const char *message) {
     return false;
 }
 
-static bool run_reference(Trial *trial) {
-    if (tilec_compile_string(trial->device, trial->text, strlen(trial->text), "case.tile", NULL,
+static bool run_reference(Trial *trial, const char *setting) {
+    tilec_compile_options options = {.size = sizeof options, .setting = setting};
+    if (tilec_compile_string(trial->device, trial->text, strlen(trial->text), "case.tile", &options,
                              &trial->module, &trial->message) ||
         tilec_module_find_kernel(trial->module, NULL, &trial->kernel, &trial->message))
         return conclude(trial, VERDICT_INVALID, trial->message);
@@ -127,7 +128,7 @@ static bool serve_one(Arena *arena, const PoolOptions *options, tilec_device **d
     if (!*device && tilec_device_open(options->target, NULL, device, &trial.message))
         conclude(&trial, VERDICT_UNAVAILABLE, trial.message);
     trial.device = *device;
-    bool is_valid = *device && run_reference(&trial);
+    bool is_valid = *device && run_reference(&trial, options->setting);
     if (write_all(output, "", 1) && is_valid)
         run_target(&trial);
     if (trial.memory)

@@ -26,7 +26,8 @@ typedef struct {
 typedef struct {
     const char *target;
     int jobs;
-    unsigned seconds; // for each case
+    unsigned seconds;    // for each case
+    const char *setting; // or NULL
 } PoolOptions;
 
 // ---- trial.c
