@@ -120,7 +120,7 @@ def mx(kind: str, m: int, n: int, k: int) -> Workload:
     )
 
 
-def w4(m: int, n: int, k: int) -> Workload:
+def w4(m: int, n: int, k: int, order: str) -> Workload:
     """4-bit weights, with a zero point and a scale for each 128. The second peer has them decoded to bf16."""
     a, pairs = randn(m, k), torch.randint(0, 256, (n, k // 2), dtype=torch.uint8)
     zero, scale = torch.randint(6, 10, (k // 128, n), dtype=torch.uint8), (torch.rand(k // 128, n) + 0.5).to(BF16)
@@ -129,13 +129,16 @@ def w4(m: int, n: int, k: int) -> Workload:
     # PyTorch has the first of a pair in the high bits, and computes (code - 8) * scale + offset.
     repacked = cache(lambda: torch._convert_weight_to_int4pack(pairs << 4 | pairs >> 4, 8))
     offsets = torch.stack([scale, (8 - zero.to(BF16)) * scale], 2)
+    is_plain = order == "plain"
+    ours = codes if is_plain else codes.view(n, -1, 4, 4, 4, 2).permute(0, 1, 4, 2, 5, 3)  # as repack_w4.tile does
+    ours = ours.reshape(n, k)
     weights = {
-        "W": Packed(pairs, "u4", (n, k)),
+        "W": Packed(ours[:, ::2] | ours[:, 1::2] << 4, "u4", (n, k)),
         "Zero": Packed(zero[:, ::2] | zero[:, 1::2] << 4, "u4", zero.shape),
         "Scale": scale,
     }
     return Workload(
-        EXAMPLES / "gemm_w4.tile",
+        EXAMPLES / ("gemm_w4.tile" if is_plain else "clusters/gemm_w4.tile"),
         {"A": a, **weights, "C": torch.empty(m, n, dtype=BF16)},
         lambda: a.float() @ dense.float().T,
         {
@@ -144,6 +147,7 @@ def w4(m: int, n: int, k: int) -> Workload:
         },
         tolerance=2**-6,
         bytes=pairs.numel() + zero.numel() // 2 + 2 * scale.numel(),
+        defines={} if is_plain else {"REPACKED": "true"},
     )
 
 
@@ -216,7 +220,7 @@ TABLE: list[tuple[Callable[..., Workload], Shape, list[Shape]]] = [
     (split_k, (16, 136, 520), SKINNY),
     (fp8, (128, 256, 512), [(4096, 7168, 16384), (4096, 4096, 7168), (128, 7168, 16384)]),
     (mx, ("nvfp4", 136, 136, 256), [(kind, 4096, 4096, 4096) for kind in MICROSCALED]),
-    (w4, (3, 136, 384), [(1, 28672, 8192), (16, 28672, 8192)]),
+    (w4, (3, 136, 384, "repacked"), [(m, 28672, 8192, order) for order in ("plain", "repacked") for m in (1, 16)]),
     (grouped, (3, 100, 264, 72, "uneven"), [(32, 512, 4096, 7168, "even"), (32, 512, 4096, 7168, "uneven")]),
     (
         attention,

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 enum { SECTOR_BYTES = 32, FEWEST_COALESCED_BYTES = 2048, MOST_COALESCED_BYTES = 64 * 1024 };
+enum { WORD_BITS = 32 };
 enum { STRETCHING_STEPS = 2 }; // new axes, and then a broadcast
 
 typedef struct Class {
@@ -396,6 +397,21 @@ static void coalesce(Grid *grid, Op *op) {
         need_operand(grid, op, 1, layout);
 }
 
+// A thread may hold a long run of narrow elements out of order, as it does weights that were packed
+// for a product's lanes. It loads them in memory's order, which moves nothing between threads.
+static void load_in_order(Grid *grid, Op *load) {
+    const Value *view = load->args[0];
+    const Layout *layout = load->result->layout;
+    int axis = layout ? contiguous_axis(grid, view) : NO_AXIS;
+    int bits = element_bits(view->type.element);
+    if (axis == NO_AXIS || bits > 8 || leading_run(layout, axis) * bits >= WORD_BITS)
+        return;
+    const Layout *sorted = layout_sorted(grid->arena, layout, axis);
+    int64_t run = min_int(leading_run(sorted, axis), vector_run(grid, view, axis));
+    if (run * bits >= WORD_BITS && layout_reorders(sorted, layout))
+        gives_result(grid, load, sorted);
+}
+
 // A rearrangement that no layout makes free is left for `exchange_through_shared`.
 static void reconcile(Grid *grid, Op *op) {
     if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
@@ -403,7 +419,10 @@ static void reconcile(Grid *grid, Op *op) {
     int operand = linked_operand(op);
     if (op->kind == OP_MMA) {
         reconcile_product(grid, op);
-    } else if (op->kind == OP_LOAD || op->kind == OP_STORE) {
+    } else if (op->kind == OP_LOAD) {
+        coalesce(grid, op);
+        load_in_order(grid, op);
+    } else if (op->kind == OP_STORE) {
         coalesce(grid, op);
     } else if (op->kind == OP_SCAN) {
         const Layout *layout = layout_chunked(grid->arena, op->args[0]->layout, op->attr.axis);

@@ -191,7 +191,7 @@ bool changes_threads(const Grid *grid, const Op *op) {
     const Value *source = op->arg_count > 0 ? op->args[0] : NULL;
     switch (op->kind) {
     case OP_CONVERT:
-        return source->layout;
+        return source->layout && !layout_reorders(source->layout, op->result->layout);
     case OP_RESHAPE:
         return source->layout &&
                !layout_reshape(grid->arena, source->layout, source->type, op->result->type);

@@ -5,7 +5,9 @@
 // All of a grid's products are swapped or none, so that their layouts go on agreeing.
 #include "passes/tensorize.h"
 
-enum { LONGEST_DECODING = 9 };
+// The depth of an operand's expression. Rearrangements are free at run time, so they count for
+// less.
+enum { REARRANGING = 1, COMPUTING = 4, LONGEST_DECODING = 9 * COMPUTING };
 
 static Value *right_operand(const Op *product) {
     return product->args[product->arg_count / 2];
@@ -28,12 +30,13 @@ static bool is_decoded(const Value *tile, int depth) {
     case OP_BITCAST:
     case OP_SELECT:
     case OP_BROADCAST:
-    case OP_RESHAPE:
-    case OP_TRANSPOSE:
         for (int i = 0; i < op->arg_count; i++)
-            if (!is_decoded(op->args[i], depth - 1))
+            if (!is_decoded(op->args[i], depth - COMPUTING))
                 return false;
         return true;
+    case OP_RESHAPE:
+    case OP_TRANSPOSE:
+        return is_decoded(op->args[0], depth - REARRANGING);
     default:
         return false;
     }
@@ -65,7 +68,7 @@ static const char *motive(const Grid *grid, const Op *product) {
     const MatrixInstruction *const *entry = grid->target->instructions;
     while (*entry && !((*entry)->elements >> a->type.element & 1))
         entry++;
-    if (!*entry || !is_in_memory(a) || !is_decoded(b, LONGEST_DECODING - 1))
+    if (!*entry || !is_in_memory(a) || !is_decoded(b, LONGEST_DECODING - REARRANGING))
         return NULL;
     const int64_t *shape = product->result->type.shape;
     int64_t height = (int64_t)(*entry)->m * (*entry)->warps;

@@ -5,9 +5,11 @@
 
 enum { BOTH_HALVES = 0x10001 }; // times 16 bits, gives them twice
 
+enum { NIBBLES_IN_HALF = 4 };
+
 // (codes - zeros) * scales
 typedef struct {
-    Value *codes;  // in packed registers; NULL if the tile is not such a conversion
+    Value *codes;  // from packed registers; NULL if the tile is not such a conversion
     Value *zeros;  // small integers, as i32 or f32; or NULL
     Value *scales; // f32, or NULL
 } Decoding;
@@ -21,12 +23,44 @@ static bool is_coded(Element element) {
            element == ELEMENT_E4M3 || element == ELEMENT_E5M2;
 }
 
+// The operand, if a tile is only that one's registers under other names; or NULL.
+static const Value *renamed(const Lowering *self, const Value *tile) {
+    bool renames = deferred_op(self, tile, OP_RESHAPE) || deferred_op(self, tile, OP_TRANSPOSE) ||
+                   deferred_op(self, tile, OP_CONVERT);
+    return renames && tile->op->args[0]->layout ? tile->op->args[0] : NULL;
+}
+
+// Where a tile's elements are stored, and how far apart those of each of its pairs.
+typedef struct {
+    Registers registers;
+    const Op *reordering; // the `convert` on the way there, or NULL
+    int64_t gap;
+} Storage;
+
+static Storage storage_of(const Lowering *self, const Value *tile) {
+    Storage storage = {.gap = 1};
+    for (; renamed(self, tile); tile = renamed(self, tile)) {
+        if (tile->op->kind != OP_CONVERT)
+            continue;
+        const Digit *first = tile->layout->digits[OWNER_REGISTER].items;
+        if (storage.reordering || !first)
+            return (Storage){0};
+        storage.reordering = tile->op;
+        storage.gap = layout_register_at(renamed(self, tile)->layout, first->axis, first->stride);
+    }
+    storage.registers = self->tiles[tile->id].registers;
+    return storage;
+}
+
 static Value *codes_behind(const Lowering *self, const Value *tile) {
     const Op *cast = deferred_op(self, tile, OP_CAST);
-    Value *codes = cast ? cast->args[0] : NULL;
-    return codes && self->tiles[codes->id].registers.per_word > 1 && is_coded(codes->type.element)
-               ? codes
-               : NULL;
+    if (!cast || !is_coded(cast->args[0]->type.element))
+        return NULL;
+    Storage storage = storage_of(self, cast->args[0]);
+    bool is_paired = storage.gap == 1 ? storage.registers.per_word > 1
+                                      : storage.gap == NIBBLES_IN_HALF &&
+                                            storage.registers.per_word == 2 * NIBBLES_IN_HALF;
+    return is_paired ? cast->args[0] : NULL;
 }
 
 // The type that a tile's values were converted from, or its own.
@@ -101,6 +135,13 @@ static Value *call_for_pair(Lowering *self, Intrinsic intrinsic, IntList immedia
     return lane_result(self, lane_call(self, intrinsic, immediates, count, args), ELEMENT_U32);
 }
 
+// Each digit of the selector names one of the two words' eight bytes. A constant word goes first:
+// as the second, it would take the instruction's one immediate operand from the selector.
+static Value *pick_bytes(Lowering *self, Value *low, Value *high, Value *selector) {
+    return call_for_pair(self, INTRINSIC_PERMUTE, NO_IMMEDIATES,
+                         VALUES(low, high, build_cast(&self->builder, selector, ELEMENT_U32)));
+}
+
 static Value *constant_pair(Lowering *self, Element half, double value) {
     return build_constant(&self->builder, ELEMENT_U32,
                           scalar_from_double(value, half) * BOTH_HALVES);
@@ -114,19 +155,26 @@ static Value *multiply(Lowering *self, Element half, Value *a, Value *b) {
     return multiply_add(self, half, a, b, constant_pair(self, half, -0.0));
 }
 
-// The two codes of byte `index`, each at the bottom of a half, below the bits of `above`. A word
-// may hold just that byte, and then bits 8 to 11 cost nothing.
-static Value *spread_nibbles(Lowering *self, Registers codes, Value *word, Value *index,
+// The two codes of pair `index`, each at the bottom of a half, below the bits of `above`. A word
+// may hold just that pair, and then bits 8 to 11 cost nothing.
+static Value *spread_nibbles(Lowering *self, Storage codes, Value *word, Value *index,
                              int64_t above) {
-    if (codes.per_word == 2) {
+    if (codes.registers.per_word == 2) {
         Value *spread =
             lane_by(self, ARITH_ADD, lane_by(self, ARITH_MUL, word, 0x1001), above * BOTH_HALVES);
         return lane_by(self, ARITH_AND, spread, (above | 0xf) * BOTH_HALVES);
     }
-    Value *selector = lane_step(self, lane_int(self, 0x4400), index, 0x1111);
-    Value *spread = call_for_pair(self, INTRINSIC_PERMUTE, NO_IMMEDIATES,
-                                  VALUES(word, lane_by(self, ARITH_SHR, word, 4),
-                                         build_cast(&self->builder, selector, ELEMENT_U32)));
+    if (codes.gap == NIBBLES_IN_HALF) { // two pairs share each mask, and `above` gives a byte
+        Value *shift = lane_by(self, ARITH_MUL, lane_digit(self, index, 1, 2), 4);
+        Value *shifted =
+            lane_with(self, ARITH_SHR, word, build_cast(&self->builder, shift, ELEMENT_U32));
+        return pick_bytes(
+            self, build_constant(&self->builder, ELEMENT_U32, (uint64_t)above >> 8),
+            lane_by(self, ARITH_AND, shifted, 0x0f0f0f0f),
+            lane_step(self, lane_int(self, 0x0604), lane_digit(self, index, 2, 2), 0x0101));
+    }
+    Value *spread = pick_bytes(self, word, lane_by(self, ARITH_SHR, word, 4),
+                               lane_step(self, lane_int(self, 0x4400), index, 0x1111));
     return lane_by(self, ARITH_OR, lane_by(self, ARITH_AND, spread, 0xfL * BOTH_HALVES),
                    above * BOTH_HALVES);
 }
@@ -172,12 +220,13 @@ static Value *negated(Lowering *self, Value *pair) {
 static Value *decode_nibbles(Lowering *self, const Value *tile, Decoding decoding, Value *word,
                              Value *index, Value *reg) {
     Element half = tile->type.element;
-    Registers codes = self->tiles[decoding.codes->id].registers;
+    Storage codes = storage_of(self, decoding.codes);
+    bool is_signed = element_is_signed(codes.registers.element);
     double base = half == ELEMENT_F16 ? 1024 : 128;
     double factor = 1;
     Value *biased = NULL;
-    if (half == ELEMENT_F16 || element_is_signed(codes.element)) {
-        base += element_is_signed(codes.element) ? 8 : 0;
+    if (half == ELEMENT_F16 || is_signed) {
+        base += is_signed ? 8 : 0;
         biased = lane_with(self, ARITH_XOR, spread_nibbles(self, codes, word, index, 0),
                            constant_pair(self, half, base));
     } else if (!decoding.zeros || lie_within(decoding.zeros, ELEMENT_U4)) {
@@ -201,13 +250,11 @@ static Value *decode_bytes(Lowering *self, const Value *tile, Decoding decoding,
                            Value *index, Value *reg) {
     Element half = tile->type.element;
     bool is_signed = element_is_signed(decoding.codes->type.element);
-    Value *selector = lane_step(self, lane_int(self, 0x4140), index, 0x0202);
+    Value *selector = lane_step(self, lane_int(self, 0x0504), index, 0x0202);
     if (is_signed == (half == ELEMENT_F16))
         word = lane_by(self, ARITH_XOR, word, 0x80808080L);
     Value *above = build_constant(&self->builder, ELEMENT_U32, half == ELEMENT_F16 ? 0x64 : 0x43);
-    Value *pair =
-        call_for_pair(self, INTRINSIC_PERMUTE, NO_IMMEDIATES,
-                      VALUES(word, above, build_cast(&self->builder, selector, ELEMENT_U32)));
+    Value *pair = pick_bytes(self, above, word, selector);
     Value *minus_one = constant_pair(self, half, -1);
     double base = is_signed ? 1152 : 1024;
     if (half == ELEMENT_BF16) {
@@ -238,12 +285,17 @@ static Value *decode_fp8(Lowering *self, Element from, Element half, Value *word
 Value *decode_pair(Lowering *self, Value *tile, Value *reg) {
     Decoding decoding = match(self, tile);
     Element half = tile->type.element;
-    Registers codes = self->tiles[decoding.codes->id].registers;
-    Value *word = read_slot(self, codes, lane_by(self, ARITH_DIV, reg, codes.per_word));
-    Value *index = lane_digit(self, reg, 2, codes.per_word / 2);
+    Storage storage = storage_of(self, decoding.codes);
+    Registers codes = storage.registers;
+    const Op *convert = storage.reordering;
+    Value *place = convert ? register_in(self, convert->args[0]->layout, convert->result->layout,
+                                         reg, convert->result->type.rank, NULL)
+                           : reg;
+    Value *word = read_slot(self, codes, lane_by(self, ARITH_DIV, place, codes.per_word));
+    Value *index = lane_digit(self, place, storage.gap == 1 ? 2 : 1, codes.per_word / 2);
     Value *pair = NULL;
     if (codes.element == ELEMENT_E2M1)
-        pair = decode_e2m1(self, half, spread_nibbles(self, codes, word, index, 0));
+        pair = decode_e2m1(self, half, spread_nibbles(self, storage, word, index, 0));
     else if (element_bits(codes.element) == 4)
         pair = decode_nibbles(self, tile, decoding, word, index, reg);
     else if (element_is_integer(codes.element))

@@ -174,14 +174,18 @@ static Value *formula_element(Lowering *self, Value *tile, const Layout *layout,
     return formula_at(self, tile, position);
 }
 
+static bool reorders(const Op *op) {
+    return op->kind == OP_CONVERT && op->args[0]->layout;
+}
+
 static Value *compute(Lowering *self, const Op *op, Value *reg) {
     const Layout *layout = op->result->layout;
     Value *source = op->args[0];
     bool rearranges = op->kind == OP_BROADCAST || op->kind == OP_EXTRACT ||
-                      op->kind == OP_TRANSPOSE || op->kind == OP_RESHAPE;
+                      op->kind == OP_TRANSPOSE || op->kind == OP_RESHAPE || reorders(op);
     if (rearranges && !source->layout)
         return formula_element(self, op->result, layout, reg);
-    if (op->kind == OP_BROADCAST || op->kind == OP_EXTRACT)
+    if (op->kind == OP_BROADCAST || op->kind == OP_EXTRACT || reorders(op))
         reg =
             register_in(self, source->layout, layout, reg, source->type.rank, op->attr.list.items);
     Value *operands[3] = {0};

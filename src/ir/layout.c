@@ -20,18 +20,32 @@ void layout_extend(Arena *arena, Layout *layout, Owner owner, int axis, int64_t 
     layout_add(arena, layout, owner, (Digit){axis, radix, stride});
 }
 
-bool layout_equal(const Layout *a, const Layout *b) {
-    EACH_OWNER (owner) {
-        if (a->digits[owner].count != b->digits[owner].count)
+static bool same_digits(const Layout *a, const Layout *b, Owner owner) {
+    if (a->digits[owner].count != b->digits[owner].count)
+        return false;
+    for (int i = 0; i < a->digits[owner].count; i++) {
+        Digit x = a->digits[owner].items[i];
+        Digit y = b->digits[owner].items[i];
+        if (x.axis != y.axis || x.radix != y.radix || x.stride != y.stride)
             return false;
-        for (int i = 0; i < a->digits[owner].count; i++) {
-            Digit x = a->digits[owner].items[i];
-            Digit y = b->digits[owner].items[i];
-            if (x.axis != y.axis || x.radix != y.radix || x.stride != y.stride)
-                return false;
-        }
     }
     return true;
+}
+
+static bool same_threads(const Layout *a, const Layout *b) {
+    return same_digits(a, b, OWNER_LANE) && same_digits(a, b, OWNER_WARP);
+}
+
+bool layout_equal(const Layout *a, const Layout *b) {
+    return same_threads(a, b) && same_digits(a, b, OWNER_REGISTER);
+}
+
+bool layout_reorders(const Layout *a, const Layout *b) {
+    EACH_DIGIT (digit, a, OWNER_REGISTER)
+        if (layout_extent(a, digit->axis) != layout_extent(b, digit->axis))
+            return false;
+    return same_threads(a, b) && layout_registers(a) == layout_registers(b) &&
+           is_power_of_two(layout_registers(a));
 }
 
 int64_t layout_registers(const Layout *layout) {
@@ -182,6 +196,26 @@ static const Layout *renumber(Arena *arena, const Layout *layout, const int *axe
             }
             layout_add(arena, result, owner, moved);
         }
+    return result;
+}
+
+const Layout *layout_sorted(Arena *arena, const Layout *layout, int axis) {
+    Layout *result = NEW(arena, Layout);
+    for (int64_t done = 0;;) {
+        const Digit *next = NULL;
+        EACH_DIGIT (digit, layout, OWNER_REGISTER)
+            if (digit->axis == axis && digit->stride > done &&
+                (!next || digit->stride < next->stride))
+                next = digit;
+        if (!next)
+            break;
+        layout_add(arena, result, OWNER_REGISTER, *next);
+        done = next->stride;
+    }
+    EACH_OWNER (owner)
+        EACH_DIGIT (digit, layout, owner)
+            if (owner != OWNER_REGISTER || digit->axis != axis)
+                layout_add(arena, result, owner, *digit);
     return result;
 }
 

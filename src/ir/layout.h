@@ -47,6 +47,9 @@ void layout_add(Arena *arena, Layout *layout, Owner owner, Digit digit);
 void layout_extend(Arena *arena, Layout *layout, Owner owner, int axis, int64_t radix);
 
 bool layout_equal(const Layout *a, const Layout *b);
+// Whether each thread holds the same elements in both, in registers whose numbers' bits are
+// permuted.
+bool layout_reorders(const Layout *a, const Layout *b);
 int64_t layout_registers(const Layout *layout);
 int64_t layout_spread(const Layout *layout, Owner owner, int axis); // product of those radices
 int64_t layout_extent(const Layout *layout, int axis);              // padding included
@@ -66,6 +69,8 @@ const Layout *layout_project(Arena *arena, const Layout *layout, unsigned axes);
 // Its inverse for one axis: threads that held copies share out that axis, in runs of up to `run`.
 const Layout *layout_unproject(Arena *arena, const Layout *layout, Type whole, int axis,
                                int64_t run);
+// The registers that differ along `axis` come first, in its order.
+const Layout *layout_sorted(Arena *arena, const Layout *layout, int axis);
 const Layout *layout_transpose(Arena *arena, const Layout *layout, int rank);
 const Layout *layout_reshape(Arena *arena, const Layout *layout, Type from, Type to);
 // Of the box at `starts`. Its padding is padding of the whole, too.

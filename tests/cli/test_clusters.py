@@ -90,6 +90,19 @@ class Clusters(CommandTest):
         np.testing.assert_allclose(np.load(self.folder / "split.npy"), np.load(self.folder / "plain.npy"), atol=1e-3)
         self.succeeds("check", program, *sizes, "-t", "sim:sm_90a")
 
+    def test_repacked_weights_give_the_same_answer_from_wide_loads(self) -> None:
+        program, sizes = EXAMPLES / "clusters" / "gemm_w4.tile", ("M=5", "N=136", "K=640")
+        np.save(self.folder / "w.npy", np.random.default_rng(0).integers(0, 16, (136, 640), np.uint8))
+        self.succeeds("run", program.with_name("repack_w4.tile"), "W=w.npy", "Repacked=r.npy", "-t", "interp")
+        self.succeeds("run", program, *sizes, "-t", "interp", "W=w.npy", "C=plain.npy")
+        self.succeeds("run", program, *sizes, "-t", "interp", "-DREPACKED=true", "W=r.npy", "C=repacked.npy")
+        np.testing.assert_array_equal(np.load(self.folder / "repacked.npy"), np.load(self.folder / "plain.npy"))
+        self.succeeds("check", program, *sizes, "-DREPACKED=true", "-t", "sim:sm_90a")
+        remarks = self.succeeds("explain", program, "-DREPACKED=true", "-t", "sim:sm_90a").stdout
+        self.assertIn("loads w 16 bytes at a time", remarks)
+        self.assertIn("left operand from registers", remarks)
+        self.assertNotIn("change threads", remarks)
+
     def test_the_split_product_keeps_its_pipeline_and_needs_no_workspace(self) -> None:
         self.need(EXAMPLES / "embedding_backward.tile", "-o", "probe.ptx")
         (kernel,) = self.json("explain", SPLIT_K, "-t", "cuda:sm_90a")["kernels"]
