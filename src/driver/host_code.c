@@ -30,8 +30,9 @@ static const char *location_text(Arena *arena, const Kernel *kernel, Location at
 
 // ---- What is needed
 
+// A view that is derived from another serves only grids, and a guard has none.
 static bool is_needed(const Translator *translator, const Op *op) {
-    if (op->region_count > 0 || !op->result || op->result->type.kind == KIND_VIEW)
+    if (op->region_count > 0 || !op->result || op->kind == OP_TENSOR || op->kind == OP_ALLOC)
         return true;
     return translator->needed[op->result->id];
 }

@@ -45,6 +45,23 @@ class Tune(CommandTest):
         command = [TILEC, "tune", "ways.tile", *words, "--json"]
         return subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, start_new_session=True)
 
+    def test_host_code_may_make_views(self) -> None:
+        self.write(
+            "views.tile",
+            """
+            tune STEP = {1, 2};
+            kernel copy(const f32 X[M, N], out f32 Y[M, N]) { grid (m : M, n : N) Y[m, n] = X[m, n]; }
+            kernel views(const f32 X[2, N, 6], out f32 Y[6, N], out f32 Z[N, 2, 3]) {
+                require(N % STEP == 0, "N must be a multiple of STEP");
+                copy(transpose(X[0]), Y);
+                view split = reshape(X[1], N, 2, 3);
+                grid (n : N) Z[n] = split[n];
+            }""",
+        )
+        result = self.json("tune", "views.tile", "-k", "views", "-t", "cpu", "N=4", "--exhaustive")
+        self.assertEqual((result["counts"]["measured"] > 0, result["failures"]), (True, []))
+        self.succeeds("check", "views.tile", "-k", "views", "-t", "cpu", "N=3")
+
     def test_the_fastest_is_kept_and_used_and_the_inputs_are_untouched(self) -> None:
         np.save(self.folder / "sum.npy", np.ones(8, "f4"))
         before = self.files()["sum.npy"]
