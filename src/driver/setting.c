@@ -17,7 +17,7 @@ static const ScheduleChoice choices[] = {
     {"persistent", OP_GRID, "persistent", "transient", .most = 1, TRIES(0, 1)},
     {"turns", OP_FOR, "turns", .most = 1, TRIES(1)},
     {"ringed", OP_FOR, "ringed", .most = 1, TRIES(1)},
-    {"hoisted", OP_GRID, "hoisted", .most = 1, TRIES(1)},
+    {"hoisted", OP_GRID, "hoisted", .most = 1, TRIES(1), .adds_grids = true},
     {"band", OP_GRID, "band", .most = 1024, .orders_blocks = true, TRIES(4, 8, 32)},
     {"serial", OP_GRID, "serial", .most = 1},
     {"eager", OP_GRID, "eager", .most = 1, TRIES(1)},

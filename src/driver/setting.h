@@ -17,6 +17,7 @@ typedef struct {
     int most;
     bool orders_blocks; // so it matters only if they neither run all at once nor fit the cache
     bool stays_near;    // only the values next to the compiler's own are tried
+    bool adds_grids;    // whose refusals say nothing against it
     int value_count;
     int values[MOST_CHOICE_VALUES]; // that the tuner tries
 } ScheduleChoice;

@@ -20,6 +20,22 @@ kernel product(const f16 A[M, K], const f16 B[N, K], f16 C[M, N]) {
 }
 """
 
+MICROSCALED = """
+kernel product(const e2m1 A[M, K], const e8m0 SA[M, K / 32], const e2m1 B[N, K], const e8m0 SB[N, K / 32],
+               f32 C[M, N]) {
+    [[threads(128), persistent, cluster(1)]]
+    grid (m : cdiv(M, 64), n : cdiv(N, 64)) {
+        fragment f32 acc[64, 64] = 0;
+        [[stages(2)]] pipelined (k : cdiv(K, 64)) {
+            shared e2m1 a[64, 64] = A[m * 64 +: 64, k * 64 +: 64], b[64, 64] = B[n * 64 +: 64, k * 64 +: 64];
+            shared e8m0 sa[64, 2] = SA[m * 64 +: 64, k * 2 +: 2], sb[64, 2] = SB[n * 64 +: 64, k * 2 +: 2];
+            acc += gemm_blockscaled(a, sa, transpose(b), transpose(sb));
+        }
+        C[m * 64 +: 64, n * 64 +: 64] = acc;
+    }
+}
+"""
+
 
 class StandIn(CommandTest):
     def tune(self, attributes: str, *words: str) -> dict:
@@ -36,6 +52,11 @@ class StandIn(CommandTest):
         )
         self.assertEqual((result["counts"]["too_large"], result["stopped"]), (1, "exhausted"))
         self.assertGreater(result["candidates"][0]["rounds"], 1)
+
+    def test_hoisting_is_tried_although_its_grids_refuse_wide_loads(self) -> None:
+        call = (self.write("p.tile", MICROSCALED), "M=256", "N=256", "K=512", "-t", "cuda")
+        self.need("run", *call)
+        self.assertIn("hoisted=1", [row["setting"] for row in self.json("tune", *call, "--exhaustive")["candidates"]])
 
     def test_an_older_architecture_is_tuned_through_ptx_and_a_crash_is_outlived(self) -> None:
         result = self.tune("", "-t", "cuda:sm_80")

@@ -8,6 +8,7 @@
 
 static const double UNKNOWN_STEPS = 8;
 static const double USUAL_HERTZ = 1.5e9;
+static const double HOISTED_TRAFFIC = 2; // for each byte of the tensors
 
 // What one processor does in a clock. A product's operations are counted as if on 16-bit operands.
 typedef struct {
@@ -21,6 +22,9 @@ static const Rates CPU_RATES = {128, 16, 8};
 static const double SHARED_BYTES = 228 << 10, THREADS = 2048;
 static const double MEMORY_LATENCY = 1000, BLOCK_START = 2000, CLUSTER_START = 3000;
 static const double MULTICAST_SHARE = 0.75, IMPERFECT_OVERLAP = 0.15;
+// Decoding an operand's element through shared memory delays a product by about this many
+// operations. Scales in long blocks go to the sums instead.
+static const double DECODING = 150, LONG_BLOCK = 64;
 
 typedef struct {
     bool known;
@@ -33,7 +37,8 @@ typedef struct {
     const tilec_device_info *device;
     Known *values; // by id
     Rates block;   // what the current one has to do
-    double clocks, tensor_bytes, most_blocks;
+    Rates plain;   // the same, if its products' operands had been decoded beforehand
+    double clocks, tensor_bytes, workspace_traffic, most_blocks;
 } Model;
 
 static void visit(Model *model, const Region *region, double weight);
@@ -110,8 +115,12 @@ static double enter_points(Model *model, const Op *op, double unknown_extent) {
 
 static void visit_grid(Model *model, const Op *grid, double weight) {
     double blocks = enter_points(model, grid, model->device->processors);
-    model->block = (Rates){0};
+    model->block = model->plain = (Rates){0};
     visit(model, grid->regions[0], 1);
+    if (grid->attr.hoisted && model->plain.operations > 0) {
+        model->block = model->plain;
+        model->workspace_traffic += HOISTED_TRAFFIC * model->tensor_bytes;
+    }
     const Op *launch = launch_of(model, grid);
     double turns = ceil(blocks / fmax(model->device->processors, 1));
     model->most_blocks = fmax(model->most_blocks, blocks);
@@ -144,11 +153,17 @@ static void visit_if(Model *model, const Op *op, double weight) {
         *of(model, op->results[i]) = *of(model, taken->last->args[i]);
 }
 
-static double product_operations(const Op *op) {
-    Type a = op->args[0]->type;
-    int bits = element_bits(a.element);
-    double slowness = bits <= 8 ? 0.5 : bits == 16 ? 1 : bits / 16.0;
-    return 2 * elements(op->result) * (double)a.shape[1] * slowness;
+static void visit_product(Model *model, const Op *op, double weight) {
+    const Value *a = op->args[0];
+    double operands = weight * (elements(a) + elements(op->args[op->arg_count / 2]));
+    double operations = weight * 2 * elements(op->result) * (double)a->type.shape[1];
+    int bits = element_bits(a->type.element);
+    bool is_decoded = op->kind == OP_GEMM_SCALED &&
+                      (bits < 8 || elements(a) / elements(op->args[1]) < LONG_BLOCK);
+    model->block.operations += operations * (bits > 8 ? bits / 16.0 : is_decoded ? 1 : 0.5);
+    model->block.operations += is_decoded ? DECODING * operands : 0;
+    model->plain.operations += operations;
+    model->plain.bytes += 2 * operands;
 }
 
 static void visit_tensor(Model *model, const Op *tensor) {
@@ -190,7 +205,7 @@ static void visit_op(Model *model, const Op *op, double weight) {
         break;
     case OP_GEMM:
     case OP_GEMM_SCALED:
-        model->block.operations += weight * product_operations(op);
+        visit_product(model, op, weight);
         break;
     case OP_TENSOR:
         visit_tensor(model, op);
@@ -235,10 +250,9 @@ Cost cost_estimate(Arena *arena, const Kernel *ir, const Kernel *lowered, const 
     visit(&model, kernel->body, 1);
     double busy =
         (model.clocks + 1) / (device->clock_hertz > 0 ? device->clock_hertz : USUAL_HERTZ);
-    double memory = device->memory_bytes_per_second > 0
-                        ? model.tensor_bytes / device->memory_bytes_per_second
-                        : 0;
-    return (Cost){.seconds = hypot(busy, memory),
+    double per_byte = device->memory_bytes_per_second > 0 ? 1 / device->memory_bytes_per_second : 0;
+    return (Cost){.seconds = hypot(busy, model.tensor_bytes * per_byte) +
+                             model.workspace_traffic * per_byte,
                   .order_matters = model.most_blocks > 2.0 * device->processors &&
                                    model.tensor_bytes > (double)device->cache_bytes};
 }

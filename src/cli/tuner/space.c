@@ -235,7 +235,8 @@ static bool is_worth_trying(const Tuner *tuner, const Root *root, int index) {
     const Candidate *probe = root->probes.items[index];
     const ScheduleChoice *choice =
         schedule_choice(varied_axis(tuner, probe) - tuner->tunables.count);
-    return is_distinct(root, index) && probe->refusals <= root->candidate->refusals &&
+    return is_distinct(root, index) &&
+           (choice->adds_grids || probe->refusals <= root->candidate->refusals) &&
            (!choice->stays_near || is_near_own_value(tuner, root, probe));
 }
 
