@@ -1,8 +1,9 @@
 """`tilec ops` on manifests of the tests' own, and what must hold of the library's."""
 
 import json
+import os
 
-from harness import CommandTest, main
+from harness import EXAMPLES, CommandTest, main
 
 KERNELS = """
 typedef f32 T;
@@ -175,6 +176,18 @@ class Library(CommandTest):
             with self.subTest(operator["name"]):
                 self.assertTrue(operator["cases"])
                 self.assertTrue(all(case["bytes"] > 0 and "name" in case["case"] for case in operator["cases"]))
+
+    def test_every_shipped_setting_is_taken_by_its_workload(self) -> None:
+        """An entry is lost when its kernel's source changes."""
+        files = sorted(EXAMPLES.with_name("ops").glob("*/*.tuning.json"))
+        without_nvrtc = os.environ | {"TILEC_NVRTC": str(self.folder)}
+        self.assertTrue(files)
+        for file in files:
+            with self.subTest(file.name):
+                name = file.name.partition(".")[0]
+                explained = self.start("ops", "explain", name, "-t", "cuda:sm_90a", env=without_nvrtc).stdout
+                measured = [entry for entry in json.loads(file.read_text())["entries"] if "seconds" in entry]
+                self.assertEqual(explained.count("as tuned for"), len(measured))
 
     def test_a_backward_operator_has_the_same_defaults(self) -> None:
         manifests = {operator["name"]: operator["manifest"] for operator in self.json("ops", "list")["operators"]}
