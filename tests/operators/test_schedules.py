@@ -59,7 +59,9 @@ class Schedules(CommandTest):
         self.check_every_kernel("products/linear_mx", {"M": 69, "N": 144, "K": 288})
 
     def test_w4(self) -> None:
-        self.check_every_kernel("products/linear_w4", {"M": 69, "N": 160, "K": 256})
+        case = {"M": 69, "N": 160, "K": 256}
+        self.check_every_kernel("products/linear_w4", case)
+        self.check("products/linear_w4", {"kernel": "linear_w4.tile", "defines": {"STEP": 64}}, case)
 
     def test_batched(self) -> None:
         self.check_every_kernel("products/batched_matmul", TILED | {"G": 2, "M": 69, "K": 72})
@@ -72,6 +74,8 @@ class Schedules(CommandTest):
         """Which covers the grouped products."""
         case = {"M": 150, "CHOICES": 4, "E": 2, "H": 72, "I": 136}
         self.check_every_kernel("experts/moe_experts", case)
+        usual = self.manifest("experts/moe_experts")["kernels"][-1]
+        self.check("experts/moe_experts", usual | {"defines": {"COPIED": True}}, case)
 
     def test_stream_k_with_whole_waves_and_shares_that_span_tiles(self) -> None:
         """The simulator has four processors, so these leave 3, 0, 1 and 3 tiles after the whole waves."""
