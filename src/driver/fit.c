@@ -1,5 +1,6 @@
 // Lowers a specialization. If its tiles do not fit the target, other values of its `tune` names are
-// tried, nearest first; if none fits either, those that come closest are kept.
+// tried, nearest first; if none fits either, those that come closest are kept. Before that, a
+// tuning entry's schedule is given up if it is to blame.
 #include "driver/handles.h"
 
 #include <ctype.h>
@@ -18,6 +19,7 @@ typedef struct {
     const Specialization *specialization;
     const TensorClass *tensors;
     const char *prefix;
+    bool is_unscheduled; // the setting's schedule has been given up
 } Fitting;
 
 typedef struct {
@@ -129,9 +131,32 @@ static Kernel *build_combination(const Fitting *fitting, const Build *quiet, int
         sizes_of(quiet->arena, specialization->ir), NULL, picks, tunables);
     if (!ir || !fixes_no_more(ir, specialization->ir))
         return NULL;
-    if (specialization->setting)
+    if (specialization->setting && !fitting->is_unscheduled)
         setting_apply(specialization->setting, ir);
     return ir;
+}
+
+static Build quiet_build(const Build *build) {
+    Build quiet = *build;
+    quiet.diagnostics = NEW(build->arena, Diagnostics);
+    quiet.diagnostics->arena = build->arena;
+    quiet.dump_after = NULL;
+    return quiet;
+}
+
+// An entry was measured at other sizes, where its threads had registers to spare. Returns the same
+// values with the compiler's own schedule, or NULL if the entry's is no worse.
+static const Kernel *find_unscheduled(Fitting *fitting, const Build *build, const Kernel *first) {
+    if (fitting->kernel->module->setting || fitting->specialization->scheduled.count == 0 ||
+        first->register_pressure <= 1)
+        return NULL;
+    Build quiet = quiet_build(build);
+    fitting->is_unscheduled = true;
+    const Kernel *ir = build_combination(fitting, &quiet, 0, &(TunableList){0});
+    Attempt next = ir ? attempt(fitting, &quiet, ir) : (Attempt){0};
+    fitting->is_unscheduled = next.lowered && next.kernel->shared_excess <= first->shared_excess &&
+                              next.kernel->register_pressure < first->register_pressure;
+    return fitting->is_unscheduled ? ir : NULL;
 }
 
 // Returns NULL if none comes closer than `best`.
@@ -145,9 +170,7 @@ static const Kernel *find_closer(const Fitting *fitting, const Build *build, Att
     const Kernel *found = NULL;
     for (int i = 1;
          i < count && i <= MOST_ATTEMPTS && (!best.lowered || kernel_overflows(best.kernel)); i++) {
-        Build quiet = *build;
-        quiet.diagnostics = &(Diagnostics){.arena = build->arena};
-        quiet.dump_after = NULL;
+        Build quiet = quiet_build(build);
         TunableList tunables = {0};
         const Kernel *ir = build_combination(fitting, &quiet, order[i].number, &tunables);
         Attempt next = ir ? attempt(fitting, &quiet, ir) : (Attempt){0};
@@ -189,21 +212,35 @@ static void soften_warnings(Diagnostics *diagnostics, int first, LocationList pl
     }
 }
 
+static void take_back(const Build *build, Diagnostics before, size_t dumped) {
+    *build->diagnostics = before;
+    if (build->dump)
+        build->dump->length = dumped;
+}
+
 Kernel *variant_lower(const Build *build, const Backend *backend, const tilec_kernel *kernel,
                       const Specialization *specialization, const TensorClass *tensors,
                       const char *label) {
     Fitting fitting = {backend, kernel, specialization, tensors,
-                       function_prefix(build->arena, specialization->ir->name, label)};
+                       .prefix = function_prefix(build->arena, specialization->ir->name, label)};
     Diagnostics before = *build->diagnostics;
     size_t dumped = build->dump ? build->dump->length : 0;
     Attempt result = attempt(&fitting, build, specialization->ir);
+    const Kernel *unscheduled = find_unscheduled(&fitting, build, result.kernel);
+    if (unscheduled) {
+        take_back(build, before, dumped);
+        report(build->diagnostics, SEVERITY_REFUSAL, unscheduled->location,
+               "the tuned schedule would need %.1f times the registers that a thread has, so the "
+               "compiler chooses its own",
+               result.kernel->register_pressure);
+        before = *build->diagnostics;
+        result = attempt(&fitting, build, unscheduled);
+    }
     TunableList chosen = {0};
     const Kernel *closer =
         kernel_overflows(result.kernel) ? find_closer(&fitting, build, result, &chosen) : NULL;
     if (closer) {
-        *build->diagnostics = before;
-        if (build->dump)
-            build->dump->length = dumped;
+        take_back(build, before, dumped);
         remark_on_change(&fitting, build, result, chosen);
         result = attempt(&fitting, build, closer);
     }

@@ -1,6 +1,7 @@
 // A module's tuning: the setting that its options force, or the entries that were measured for its
 // kernels. Files are read once, when the module is made.
 #include "driver/handles.h"
+#include "support/bundled.h"
 
 #include <string.h>
 
@@ -145,7 +146,9 @@ bool tuning_read(Job *job, const tilec_compile_options *options) {
     if (!problem && options->tuning_text) {
         Text text = {.arena = &job->arena};
         text_add(&text, options->tuning_text);
-        problem = add_text(job, "'tuning_text'", text, false);
+        bool is_library = bundled_find(&job->arena, module->name) != NULL;
+        problem =
+            add_text(job, is_library ? "the operator's tuning file" : "'tuning_text'", text, false);
     }
     if (problem)
         return error_set(job->error, TILEC_ERROR_FILE, "%s", problem);

@@ -189,6 +189,16 @@ class Library(CommandTest):
                 measured = [entry for entry in json.loads(file.read_text())["entries"] if "seconds" in entry]
                 self.assertEqual(explained.count("as tuned for"), len(measured))
 
+    def test_a_shipped_schedule_is_given_up_where_its_threads_are_too_few(self) -> None:
+        sizes = ("B=64", "G=1", "P=16384", "PAGE=16", "W=256", "D=128", "E=128", "Sinks=false", "Lse=false")
+        without_nvrtc = os.environ | {"TILEC_NVRTC": str(self.folder)}
+        for heads, fits in [(8, True), (128, False)]:
+            words = ("ops", "explain", "attention_paged", f"H={heads}", *sizes, "-t", "cuda:sm_90a")
+            explained = self.start(*words, env=without_nvrtc).stdout
+            self.assertIn("in the operator's tuning file", explained)
+            self.assertEqual("+ 64 threads compute" in explained, fits)
+            self.assertEqual("the compiler chooses its own" in explained, not fits)
+
     def test_a_backward_operator_has_the_same_defaults(self) -> None:
         manifests = {operator["name"]: operator["manifest"] for operator in self.json("ops", "list")["operators"]}
         for name, forward in manifests.items():
