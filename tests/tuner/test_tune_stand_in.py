@@ -58,6 +58,15 @@ class StandIn(CommandTest):
         self.need("run", *call)
         self.assertIn("hoisted=1", [row["setting"] for row in self.json("tune", *call, "--exhaustive")["candidates"]])
 
+    def test_the_model_knows_that_a_native_instruction_decodes_nothing(self) -> None:
+        call = (self.write("p.tile", MICROSCALED), "M=128", "N=128", "K=256", "-t")
+        estimates = []
+        for target in ("sim:sm_120a", "sim:sm_80"):
+            self.need("run", *call, target)
+            rows = self.json("tune", *call, target, "--budget", "0.1", "--no-tuning")["candidates"]
+            estimates += [row["estimate"] for row in rows if row.get("untuned")]
+        self.assertLess(estimates[0], 0.8 * estimates[1])
+
     def test_an_older_architecture_is_tuned_through_ptx_and_a_crash_is_outlived(self) -> None:
         result = self.tune("", "-t", "cuda:sm_80")
         self.assertEqual((result["target"], result["setting"]), ("cuda:sm_80", "BK=64 stages=3"))

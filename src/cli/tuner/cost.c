@@ -3,6 +3,7 @@
 #include "cli/tuner/cost.h"
 
 #include "passes/passes.h"
+#include "support/integers.h"
 
 #include <math.h>
 
@@ -35,9 +36,10 @@ typedef struct {
     const Kernel *lowered;
     const Scalar *arguments;
     const tilec_device_info *device;
-    Known *values; // by id
-    Rates block;   // what the current one has to do
-    Rates plain;   // the same, if its products' operands had been decoded beforehand
+    bool is_native; // its scaled products have an instruction of their own
+    Known *values;  // by id
+    Rates block;    // what the current one has to do
+    Rates plain;    // the same, if its products' operands had been decoded beforehand
     double clocks, tensor_bytes, workspace_traffic, most_blocks;
 } Model;
 
@@ -155,13 +157,17 @@ static void visit_if(Model *model, const Op *op, double weight) {
 
 static void visit_product(Model *model, const Op *op, double weight) {
     const Value *a = op->args[0];
-    double operands = weight * (elements(a) + elements(op->args[op->arg_count / 2]));
+    const Value *b = op->args[op->arg_count / 2];
+    double operands = weight * (elements(a) + elements(b));
     double operations = weight * 2 * elements(op->result) * (double)a->type.shape[1];
-    int bits = element_bits(a->type.element);
-    bool is_decoded = op->kind == OP_GEMM_SCALED &&
-                      (bits < 8 || elements(a) / elements(op->args[1]) < LONG_BLOCK);
-    model->block.operations += operations * (bits > 8 ? bits / 16.0 : is_decoded ? 1 : 0.5);
-    model->block.operations += is_decoded ? DECODING * operands : 0;
+    int bits[] = {element_bits(a->type.element), element_bits(b->type.element)};
+    int widest = (int)max_int(bits[0], bits[1]);
+    // Beside a 16-bit operand, the other is decoded in registers, under the products.
+    bool is_decoded =
+        op->kind == OP_GEMM_SCALED && !model->is_native && widest <= 8 &&
+        (min_int(bits[0], bits[1]) < 8 || elements(a) / elements(op->args[1]) < LONG_BLOCK);
+    model->block.operations +=
+        is_decoded ? operations + DECODING * operands : operations * fmax(widest / 16.0, 0.5);
     model->plain.operations += operations;
     model->plain.bytes += 2 * operands;
 }
@@ -242,11 +248,21 @@ static void visit(Model *model, const Region *region, double weight) {
             visit_op(model, op, weight);
 }
 
+static bool has_native_scaling(const Kernel *lowered) {
+    WALK (op, lowered->body) {
+        if (op->kind == OP_CALL && (op->attr.intrinsic == INTRINSIC_MMA_SCALED ||
+                                    op->attr.intrinsic == INTRINSIC_TMEM_MMA_SCALED))
+            return true;
+    }
+    return false;
+}
+
 Cost cost_estimate(Arena *arena, const Kernel *ir, const Kernel *lowered, const Scalar *values,
                    const tilec_device_info *device) {
     Kernel *kernel = kernel_clone(arena, ir);
     promote_scalars(kernel);
-    Model model = {lowered, values, device, .values = NEW_ARRAY(arena, Known, kernel->value_count)};
+    Model model = {lowered, values, device, has_native_scaling(lowered),
+                   .values = NEW_ARRAY(arena, Known, kernel->value_count)};
     visit(&model, kernel->body, 1);
     double busy =
         (model.clocks + 1) / (device->clock_hertz > 0 ? device->clock_hertz : USUAL_HERTZ);
