@@ -59,7 +59,7 @@ class StandIn(CommandTest):
         self.assertIn("hoisted=1", [row["setting"] for row in self.json("tune", *call, "--exhaustive")["candidates"]])
 
     def test_the_model_knows_that_a_native_instruction_decodes_nothing(self) -> None:
-        call = (self.write("p.tile", MICROSCALED), "M=128", "N=128", "K=256", "-t")
+        call = (self.write("p.tile", MICROSCALED), "M=128", "N=128", "K=2048", "-t")
         estimates = []
         for target in ("sim:sm_120a", "sim:sm_80"):
             self.need("run", *call, target)
