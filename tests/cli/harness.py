@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,11 @@ SKIPPED = 77  # the exit status that CTest counts as a skip
 os.environ["TILEC_TUNING_DIR"] = ""  # what the user has tuned must not change a test
 if "TILEC_CACHE_DIR" not in os.environ:  # run by hand, a test must not use the user's cache
     os.environ["TILEC_CACHE_MIB"] = "0"
+
+
+def some_of(items: Sequence[str], turn: int, count: int) -> Sequence[str]:
+    """As many as `count`, and others at each turn; or all, with TILEC_ALL_CASES=1."""
+    return items if os.getenv("TILEC_ALL_CASES") else [items[(turn * count + i) % len(items)] for i in range(count)]
 
 
 class CommandTest(unittest.TestCase):

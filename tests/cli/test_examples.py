@@ -2,9 +2,8 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 
-from harness import EXAMPLES, GEMM, CommandTest, main
+from harness import EXAMPLES, GEMM, CommandTest, main, some_of
 
 ARCHITECTURES = ("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120")
 SIZES = {
@@ -35,7 +34,11 @@ class Examples(CommandTest):
 
     def test_each_compiles_to_a_cubin(self) -> None:
         everywhere = [path for path in sorted(EXAMPLES.glob("*.tile")) if path.stem not in HOPPER_SIZES]
-        jobs = list(product(everywhere, ARCHITECTURES))
+        jobs = [
+            (path, arch)
+            for turn, path in enumerate(everywhere)
+            for arch in (ARCHITECTURES if path == GEMM else some_of(ARCHITECTURES, turn, 2))
+        ]
         self.assertIn((GEMM, "sm_90a"), jobs)
         commands = [
             (path, "-o", f"{path.stem}.{arch}.cubin", "-t", f"cuda:{arch}", *SIZES.get(path.stem, ()))

@@ -6,7 +6,7 @@ foreach(script ${scripts})
   add_python_test(${name} ${script} $<TARGET_FILE:tilec>)
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli)
 endforeach()
-set_tests_properties(cpu_numerics PROPERTIES LABELS slow)
+set_tests_properties(cpu_numerics cpu_aarch64 cpu_fusion PROPERTIES LABELS slow)
 
 # The test builds this for AArch64. The target lets the compiler's warnings and the linter see it.
 add_library(cpu_block_runner OBJECT block_runner.c)

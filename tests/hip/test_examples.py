@@ -1,7 +1,7 @@
 """The examples become code objects for every AMD target, by both compilers, and are right in the simulator."""
 
 from amd import ARCHITECTURES, AmdTest
-from harness import EXAMPLES, main
+from harness import EXAMPLES, main, some_of
 
 # The sizes that compiling needs, and the rest of a small problem with ragged edges.
 SIZES = {
@@ -29,13 +29,13 @@ class Examples(AmdTest):
         self.assertEqual(function.matching("ds_(read|load)_[ui](8|16)|scratch_|buffer_(load|store)"), set())
         self.assertEqual((function.scratch_bytes, function.lanes), (0, 64 if is_cdna else 32))
 
-    def compile_all(self, compiler: str) -> None:
-        for arch in ARCHITECTURES:
+    def compile_all(self, compiler: str, first_turn: int) -> None:
+        for turn, arch in enumerate(ARCHITECTURES, first_turn):
             with self.subTest(arch):
                 self.need_compiler(arch, compiler)
-                for name, (defines, _) in SIZES.items():
+                for name in dict.fromkeys(["gemm", *some_of(list(SIZES), turn, 2)]):
                     with self.subTest(name):
-                        self.compile(EXAMPLES / f"{name}.tile", arch, *defines.split(), compiler=compiler)
+                        self.compile(EXAMPLES / f"{name}.tile", arch, *SIZES[name][0].split(), compiler=compiler)
                         header = (self.folder / "code.hsaco").read_bytes()[:20]
                         self.assertEqual((header[:4], header[18]), (b"\x7fELF", ELF_MACHINE_AMDGPU))
                         if name in ("gemm", "attention"):
@@ -47,10 +47,10 @@ class Examples(AmdTest):
                 self.succeeds("check", EXAMPLES / f"{name}.tile", "-t", target, *" ".join(sizes).split())
 
     def test_by_hiprtc(self) -> None:
-        self.compile_all("hiprtc")
+        self.compile_all("hiprtc", 1)
 
     def test_by_clang(self) -> None:
-        self.compile_all("clang")
+        self.compile_all("clang", 0)
 
     def test_in_the_simulator(self) -> None:
         for arch in ARCHITECTURES:
