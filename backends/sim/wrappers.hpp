@@ -404,7 +404,10 @@ TL_INLINE void tl_box_take(tl_located_map map, i32 to, i32 barrier, T... coordin
 template <class... T> TL_INLINE void tl_box_prefetch(const tl_tensor_map &, T...) {
 }
 
-TL_INLINE void tl_set_mark(i32, u32) {
+TL_INLINE void tl_clear_mark(i32) {
+}
+
+template <int BYTES> TL_INLINE void tl_move_mark(i32) {
 }
 
 template <int LEAD, int CYCLES> TL_INLINE bool tl_keep_ahead(i32, u32) {

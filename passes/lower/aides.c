@@ -43,37 +43,37 @@ static Value *mark_of(Lowering *self, const Engine *engine) {
 void start_aides(Lowering *self, Engine *engine) {
     if (!has_aides(engine))
         return;
-    engine->early_bytes = new_variable(self, ELEMENT_U32, "early_bytes");
+    engine->scouted_bytes = new_variable(self, ELEMENT_U32, "scouted_bytes");
     Builder outer = self->builder;
     enter_if(self, lane_by(self, ARITH_EQ, self->thread, 0));
-    lane_call(self, INTRINSIC_SET_MARK, NO_IMMEDIATES,
-              VALUES(mark_of(self, engine), recall(self, engine->early_bytes)));
+    lane_call(self, INTRINSIC_CLEAR_MARK, NO_IMMEDIATES, VALUES(mark_of(self, engine)));
     self->builder = outer;
+}
+
+bool is_scouted(const Lowering *self, const Op *load) {
+    const Share *share = self->share;
+    return share && has_aides(share->engine) && share->scouted &&
+           share->scouted->owner == op_enclosing(load, share->scouted->owner->kind);
 }
 
 // The counts wrap, and only their difference matters.
 void keep_pace(Lowering *self, const Op *reserve) {
-    if (!self->share || !has_aides(self->share->engine) || !op_enclosing(reserve, OP_EARLY))
+    if (!is_scouted(self, reserve))
         return;
     const Engine *engine = self->share->engine;
-    Value *count =
-        lane_by(self, ARITH_ADD, recall(self, engine->early_bytes), reserve->attr.shared_bytes);
-    remember(self, engine->early_bytes, count);
+    int bytes = reserve->attr.shared_bytes;
     if (!self->is_scout) {
-        lane_call(self, INTRINSIC_SET_MARK, NO_IMMEDIATES, VALUES(mark_of(self, engine), count));
+        lane_call(self, INTRINSIC_MOVE_MARK, IMMEDIATES(bytes), VALUES(mark_of(self, engine)));
         return;
     }
-    int cycles = reserve->attr.shared_bytes / engine->pace;
-    Op *wait = lane_call(self, INTRINSIC_KEEP_AHEAD, IMMEDIATES(engine->lead, cycles),
+    Value *count = lane_by(self, ARITH_ADD, recall(self, engine->scouted_bytes), bytes);
+    remember(self, engine->scouted_bytes, count);
+    Op *wait = lane_call(self, INTRINSIC_KEEP_AHEAD, IMMEDIATES(engine->lead, bytes / engine->pace),
                          VALUES(mark_of(self, engine), count));
     self->issues_boxes = lane_result(self, wait, ELEMENT_BOOL);
 }
 
-bool is_scouted(const Lowering *self, const Op *load) {
-    return self->share && has_aides(self->share->engine) && op_enclosing(load, OP_EARLY);
-}
-
-void run_aides(Lowering *self, const Region *early_code) {
+void run_aides(Lowering *self) {
     const Engine *engine = self->share->engine;
     int lanes = self->grid->target->lanes;
     Builder outer = self->builder;
@@ -84,12 +84,12 @@ void run_aides(Lowering *self, const Region *early_code) {
     self->builder = builder_inside(&outer, branch->regions[0]);
     self->thread = self->lane;
     carry_word_of_step(self);
-    if (!early_code)
+    if (!self->share->scouted)
         return;
     self->builder = builder_inside(&outer, branch->regions[1]);
     self->thread = thread;
     self->is_scout = true;
     self->issues_boxes = build_bool(&self->builder, true);
     enter_if(self, lane_by(self, ARITH_EQ, self->lane, 0));
-    run_blocks(self, early_code, self->share->blocks);
+    run_blocks(self, self->share->scouted, self->share->blocks);
 }

@@ -165,6 +165,8 @@ static void meet_in_role(Lowering *self) {
 
 void lower_await(Lowering *self, Op *op) {
     (void)op;
+    if (self->is_scout)
+        return;
     const Share *share = self->share;
     const Task *task = share->task;
     Builder outer = self->builder;

@@ -26,6 +26,18 @@ static bool has_late_code(const Op *roles) {
     return false;
 }
 
+// L2 is coherent, so even a tile that is yet to be written may be brought there, if no grid can
+// change where it lies. A grid that has early loads as well has probably just computed its others.
+static const Region *code_to_scout(const Grid *grid, const Op *roles) {
+    if (early_code(roles))
+        return early_code(roles);
+    WALK (op, roles->regions[0]) {
+        if (op->kind == OP_COPY || (op->kind == OP_LOAD && !is_constant(grid, op->args[0])))
+            return NULL;
+    }
+    return roles->regions[0];
+}
+
 // ---- Where a block waits
 
 static bool needs_earlier_grids(const Grid *grid, const Op *op) {
@@ -61,9 +73,11 @@ static void plan_engine(Engine *engine, Grid *grids) {
     for (int i = 0; i < plan->task_count; i++) {
         const Op *roles = roles_of(&grids[i]);
         engine->shares[i] = (Share){.engine = engine, .task = &plan->tasks[i], .grid = &grids[i]};
-        if (roles)
+        if (roles) {
             engine->threads = (int)max_int(
                 engine->threads, engine->consumers + grids->target->lanes + roles->attr.threads);
+            engine->shares[i].scouted = code_to_scout(&grids[i], roles);
+        }
         for (int role = 0; role < (roles ? 2 : 1) && task_waits(&plan->tasks[i]); role++)
             insert_await(&grids[i], roles ? roles->regions[role] : grids[i].body);
     }
@@ -194,7 +208,7 @@ static void lower_share(Share *share) {
     run_crew(&self, roles);
     self.builder = builder_inside(&outer, branch->regions[1]);
     self.thread = thread;
-    run_aides(&self, roles ? early_code(roles) : NULL);
+    run_aides(&self);
 }
 
 // ---- The whole

@@ -16,6 +16,7 @@ struct Share {
     Registers first_worker; // that of its block 0, in its latest step
     Registers has_waited;   // for the whole steps that it needs, in this step
     int site;               // of its waits, or 0 until it has one
+    const Region *scouted;  // the code of the producer that the scout runs ahead of, if any
 };
 
 struct Engine {
@@ -32,10 +33,10 @@ struct Engine {
     Registers settled;   // i64: in thread 0, a step that is known to be over
     Registers next_turn; // u32: the worker that gets the next block
 
-    int mark;              // the offset of a count of the early bytes that have been asked for
-    int lead;              // in bytes, of the scout over that count; 0 if there are no aides
-    int pace;              // the scout's bytes in a clock cycle
-    Registers early_bytes; // u32: the thread's own count
+    int mark;                // the offset of a count of the scouted bytes that have been asked for
+    int lead;                // in bytes, of the scout over that count; 0 if there are no aides
+    int pace;                // the scout's bytes in a clock cycle
+    Registers scouted_bytes; // u32: the scout's own count
 
     Value *trace; // its address, if the engine is traced
     Registers record, next_record;
@@ -61,9 +62,9 @@ static inline bool has_aides(const Engine *engine) {
     return engine->lead > 0;
 }
 
-void plan_aides(Engine *engine, const Grid *grids);       // once `threads` holds the crew's
-void start_aides(Lowering *self, Engine *engine);         // before a barrier of the whole worker
-void run_aides(Lowering *self, const Region *early_code); // for one step; there may be no code
+void plan_aides(Engine *engine, const Grid *grids); // once `threads` holds the crew's
+void start_aides(Lowering *self, Engine *engine);   // before a barrier of the whole worker
+void run_aides(Lowering *self);                     // for one step
 
 // ---- counters.c
 

@@ -191,7 +191,8 @@ static void add_hopper_operations(Fixture *f) {
         call(f, INTRINSIC_BOX_STORE, NO_IMMEDIATES, 2 + rank, args);
         call(f, INTRINSIC_BOX_ADD, NO_IMMEDIATES, 2 + rank, args);
     }
-    call(f, INTRINSIC_SET_MARK, NO_IMMEDIATES, VALUES(x, x));
+    call(f, INTRINSIC_CLEAR_MARK, NO_IMMEDIATES, VALUES(x));
+    call(f, INTRINSIC_MOVE_MARK, IMMEDIATES(4096), VALUES(x));
     call_for(f, INTRINSIC_KEEP_AHEAD, ELEMENT_BOOL, IMMEDIATES(4096, 100), VALUES(x, x));
     call(f, INTRINSIC_MAP_PREFETCH, NO_IMMEDIATES, 1, args);
     static const Element added[] = {ELEMENT_F16, ELEMENT_BF16, ELEMENT_F32};

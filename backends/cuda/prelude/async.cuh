@@ -99,9 +99,13 @@ template <class... T> TL_INLINE void tl_box_prefetch(const tl_tensor_map &map, T
     TL_BY_RANK(sizeof...(T), TL_BOX_PREFETCH);
 }
 
-TL_INLINE void tl_set_mark(i32 offset, u32 count) {
-    asm volatile("st.relaxed.cta.shared.u32 [%0], %1;" ::"r"(tl_shared_address(offset)),
-                 "r"(count));
+TL_INLINE void tl_clear_mark(i32 offset) {
+    asm volatile("st.relaxed.cta.shared.u32 [%0], 0;" ::"r"(tl_shared_address(offset)));
+}
+
+template <int BYTES> TL_INLINE void tl_move_mark(i32 offset) {
+    asm volatile("red.relaxed.cta.shared.add.u32 [%0], %1;" ::"r"(tl_shared_address(offset)),
+                 "n"(BYTES));
 }
 
 // It sleeps, to leave its scheduler to the warps that compute.
