@@ -81,6 +81,9 @@ def make_state(shape: Shape, device: str, context: int, tokens: int) -> dict[str
 def in_torch(shape: Shape, given: dict[str, Tensor], context: int, dtype: torch.dtype) -> Callable[[], Outputs]:
     """Gives the step in PyTorch, with caches of its own."""
     caches = [[layer.to(dtype, copy=True) for layer in given[name]] for name in ("Keys", "Values")]
+    # As in a real model, each layer has tensors of its own, so that all compile to the same kernels.
+    layers = list(zip(*(given[name] for name in ("Attention", "Output", "Gate", "Up", "Down")), *caches, strict=True))
+    norms = [pair.unbind() for pair in given["Norms"]]
     positions = torch.arange(len(given["Cos"]), device=given["Cos"].device)
     seen = positions <= positions[context:, None] if len(given["Tokens"]) > 1 else None
 
@@ -97,17 +100,16 @@ def in_torch(shape: Shape, given: dict[str, Tensor], context: int, dtype: torch.
 
     def step() -> Outputs:
         x = given["Embedding"][given["Tokens"]].to(dtype)
-        for layer, (keys, values) in enumerate(zip(*caches, strict=True)):
-            heads = linear(normalized(x, given["Norms"][layer, 0]), given["Attention"][layer].flatten(0, 1))
+        for (attention, output, gate, up, down, keys, values), norm in zip(layers, norms, strict=True):
+            heads = linear(normalized(x, norm[0]), attention.flatten(0, 1))
             q, k, v = heads.unflatten(1, (-1, shape.head)).transpose(0, 1).split((shape.heads, *[shape.groups] * 2))
             keys[:, context:], values[:, context:] = rotated(k), v
             mixed = functional.scaled_dot_product_attention(
                 rotated(q)[None], keys[None], values[None], seen, enable_gqa=True
             )
-            x = x + linear(mixed[0].transpose(0, 1).flatten(1), given["Output"][layer])
-            y = normalized(x, given["Norms"][layer, 1])
-            hidden = functional.silu(linear(y, given["Gate"][layer])) * linear(y, given["Up"][layer])
-            x = x + linear(hidden, given["Down"][layer])
+            x = x + linear(mixed[0].transpose(0, 1).flatten(1), output)
+            y = normalized(x, norm[1])
+            x = x + linear(functional.silu(linear(y, gate)) * linear(y, up), down)
         logits = linear(normalized(x, given["FinalNorm"]), given["Head"])
         return logits, logits.argmax(1)
 
