@@ -63,6 +63,10 @@ TL_INLINE u64 tl_atomic_result(u64 old, u64 value, u64 expected) {
         return tl_combine<ATOMIC, i32>((i8)old, (i8)value);
     else if constexpr (ELEMENT == TL_I16)
         return tl_combine<ATOMIC, i32>((i16)old, (i16)value);
+    else if constexpr (ELEMENT == TL_I64)
+        return tl_combine<ATOMIC, i64>(old, value);
+    else if constexpr (ELEMENT == TL_U64)
+        return tl_combine<ATOMIC, u64>(old, value);
     else
         return tl_combine<ATOMIC, u32>(old, value);
 }

@@ -1,5 +1,5 @@
-"""What ptxas makes of asynchronous products. No instruction may touch an accumulator, or write an operand, while
-wgmma has it. PTX cannot say that, so the machine code is read, which needs cuobjdump and nvdisasm on the PATH."""
+"""What ptxas makes of asynchronous products and atomics. No instruction may touch an accumulator, or write an operand,
+while wgmma has it. PTX cannot say that, so the machine code is read, which needs cuobjdump and nvdisasm on the PATH."""
 
 import re
 import shutil
@@ -9,6 +9,7 @@ from pathlib import Path
 from harness import EXAMPLES, GEMM, CommandTest, main
 
 TRAPS = Path(__file__).resolve().parents[1] / "lowering" / "assembler.tile"
+CLUSTERS = TRAPS.parents[1] / "conformance" / "programs" / "clusters.tile"
 INSTRUCTION_BYTES = 16
 MOST_GROUPS = 8
 
@@ -51,13 +52,13 @@ def early_uses(function: str) -> set[str]:
 
 
 class MachineCode(CommandTest):
-    def disassemble(self, program: Path, *options: str) -> list[str]:
+    def disassemble(self, program: Path, *options: str, having: str = "GMMA") -> list[str]:
         if not shutil.which("cuobjdump") or not shutil.which("nvdisasm"):
             self.skipTest("there is no disassembler")
         self.need(program, *options, "-o", "kernel.cubin")
         command = ["cuobjdump", "-sass", str(self.folder / "kernel.cubin")]
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        functions = [function for function in listing.split("Function : ") if "GMMA" in function]
+        functions = [function for function in listing.split("Function : ") if having in function]
         self.assertTrue(functions)
         return functions
 
@@ -83,6 +84,10 @@ class MachineCode(CommandTest):
             self.assertIn("rotated", " ".join(remark["message"] for remark in kernel["remarks"]))
             self.assertIn("registers", kernel["toolchain_log"])
             self.assertNotIn("serialized", kernel["toolchain_log"])
+
+    def test_no_atomic_on_a_neighbour_falls_back_to_a_plain_store(self) -> None:
+        for function in self.disassemble(CLUSTERS, "-k", "contend", having="ATOM.E.CAS.64"):
+            self.assertNotRegex(function, r"ATOM\.E\.(ADD|MIN|MAX|OR|AND)\.S?64")
 
 
 if __name__ == "__main__":

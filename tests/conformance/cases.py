@@ -589,6 +589,12 @@ def clusters() -> Iterator[Case]:
     y = [[rows.sum(), rows.min(), len(np.unique(rows & 63)), 5] for rows in x]
     yield t.case("tally", "", dict(X=x), dict(Y=y, Tickets=[range(5)] * 2))
 
+    x = np.int64(t.ints(4, 256, low=-(2**30), high=2**30)) * 1000003 | 1
+    bits, unsigned = np.bitwise_or.reduce(1 << (x[:, :8] >> 8 & 63), None), x.view(np.uint64)
+    ends = np.uint64([unsigned.max(), unsigned.min()]).view(np.int64)
+    y = [x.sum(), x.min(), x.max(), bits, ~bits, x.sum() + 1, *ends, (x >> 20).sum()]
+    yield t.case("contend", "", dict(X=x), dict(Y=np.int64(y)))
+
     x, u, v = t.floats(192, 64, low=-1, high=1), t.floats(3, 2, 64, 64), t.floats(3, 2, 2, 64, 64)
     hidden = np.clip(np.einsum("bmk,lskn->lsbmn", x.reshape(3, 64, 64), u), -2, 2)
     y = [hidden[:, s] @ v[:, s, s, None] + v[:, 1 - s, s, None] @ hidden[:, 1 - s] for s in (0, 1)]

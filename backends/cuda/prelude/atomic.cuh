@@ -2,11 +2,13 @@
 // acquire (PTX ISA, "Release and Acquire Patterns").
 
 // The f32 instruction flushes subnormals. That changes no sum with a value of at least 2^-101, and
-// smaller ones take the loop.
+// smaller ones take the loop. So does arithmetic on a neighbour's 64-bit integer, which ptxas 13.0
+// turns into a plain load and store.
 template <int SPACE, int ATOMIC, int ELEMENT, bool USED>
 TL_INLINE u64 tl_atomic_relaxed(u64 place, u64 value, u64 expected) {
     constexpr int BITS = tl_atomic_bits<ELEMENT>;
     constexpr bool ADDS = ATOMIC == TL_ADD, COMPARES = ATOMIC == TL_MIN || ATOMIC == TL_MAX;
+    constexpr bool COMPUTES = ADDS || COMPARES || ATOMIC == TL_OR || ATOMIC == TL_AND;
     if constexpr (ADDS && ELEMENT == TL_F16) {
         return tl_atomic_instruction<SPACE, ATOMIC, USED, u16>(place, value, 0);
     } else if constexpr (ADDS && ELEMENT == TL_BF16 && __CUDA_ARCH__ >= 900) {
@@ -21,7 +23,8 @@ TL_INLINE u64 tl_atomic_relaxed(u64 place, u64 value, u64 expected) {
             tl_atomic_instruction<SPACE, ATOMIC, USED, f64>(place, tl_f64_from_bits(value), 0));
     } else if constexpr (BITS < 32 || (COMPARES && ELEMENT == TL_F32)) {
         return tl_atomic_loop<SPACE, ATOMIC, ELEMENT, BITS, u32>(place, value, expected);
-    } else if constexpr (COMPARES && ELEMENT == TL_F64) {
+    } else if constexpr (BITS == 64 &&
+                         (SPACE == TL_IN_CLUSTER ? COMPUTES : COMPARES && ELEMENT == TL_F64)) {
         return tl_atomic_loop<SPACE, ATOMIC, ELEMENT, BITS, u64>(place, value, expected);
     } else if constexpr (ELEMENT == TL_I32) {
         return (u32)tl_atomic_instruction<SPACE, ATOMIC, USED, i32>(place, value, expected);
