@@ -240,12 +240,17 @@ static bool is_worth_trying(const Tuner *tuner, const Root *root, int index) {
            (!choice->stays_near || is_near_own_value(tuner, root, probe));
 }
 
+// Losses compound. Two gains mostly lift the same limit, so only the greater counts.
+static double joint_effect(double a, double b) {
+    return a < 1 && b < 1 ? fmin(a, b) : a * b;
+}
+
 // Adds the probe, and its change to each of the root's candidates that leaves that choice unsaid.
 // Probes come in the order of their choices, so every combination is made once.
 static void combine(Tuner *tuner, int first, Candidate *probe) {
     const Candidate *root = tuner->candidates.items[first];
     int axis = varied_axis(tuner, probe);
-    double effect = probe->cost.seconds / root->cost.seconds * DEPARTURE_PENALTY;
+    double effect = probe->cost.seconds / root->cost.seconds;
     for (int i = first, end = tuner->candidates.count; i < end; i++) {
         const Candidate *base = tuner->candidates.items[i];
         if (base->place[axis] != 0)
@@ -253,7 +258,8 @@ static void combine(Tuner *tuner, int first, Candidate *probe) {
         Candidate *next =
             i == first ? probe
                        : vary(tuner, base, axis - tuner->tunables.count, probe->place[axis] - 1);
-        next->cost.seconds = base->cost.seconds * effect;
+        next->cost.seconds = root->cost.seconds * DEPARTURE_PENALTY *
+                             joint_effect(base->cost.seconds / root->cost.seconds, effect);
         PUSH(tuner->arena, &tuner->candidates, next);
     }
 }
