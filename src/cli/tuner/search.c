@@ -10,7 +10,7 @@
 // no candidate could win even when it is boldest.
 static const double MOST_BOLDNESS = 2.5, LEAST_BOLDNESS = 0.5;
 static const double FAILURE_SLOWNESS = 3;
-static const double TUNE_LIKENESS = 0.55, SCHEDULE_LIKENESS = 0.9;
+static const double PROGRAM_LIKENESS = 0.2, TUNE_LIKENESS = 0.55, SCHEDULE_LIKENESS = 0.9;
 
 typedef struct {
     Tuner *tuner;
@@ -60,13 +60,21 @@ static int likelier_first(const void *left, const void *right) {
 
 // ---- Choosing
 
+// A choice that adds grids makes another program, of which this one's errors say little.
+static double likeness_along(const Tuner *tuner, int axis) {
+    if (axis < tuner->tunables.count)
+        return TUNE_LIKENESS;
+    return schedule_choice(axis - tuner->tunables.count)->adds_grids ? PROGRAM_LIKENESS
+                                                                     : SCHEDULE_LIKENESS;
+}
+
 static Belief *new_belief(const Tuner *tuner) {
     Point *points = NEW_ARRAY(tuner->arena, Point, tuner->candidates.count);
     int *nowhere = NEW_ARRAY(tuner->arena, int, tuner->axes);
     double *likeness = NEW_ARRAY(tuner->arena, double, tuner->axes);
     for (int axis = 0; axis < tuner->axes; axis++) {
         nowhere[axis] = -1;
-        likeness[axis] = axis < tuner->tunables.count ? TUNE_LIKENESS : SCHEDULE_LIKENESS;
+        likeness[axis] = likeness_along(tuner, axis);
     }
     // One from outside the survey has no estimate, and teaches nothing.
     for (int i = 0; i < tuner->candidates.count; i++) {
