@@ -5,7 +5,7 @@
 // wait for the other in a circle, whatever the loops and conditions.
 #include "passes/pipeline.h"
 
-enum { MOST_REGISTERS = 240, GATHERING_REGISTERS = 56, FEW_SUMS = 32 };
+enum { MOST_REGISTERS = 240, GATHERING_REGISTERS = 56, FEW_SUMS = 32, FEW_STAGES = 4 };
 
 typedef struct {
     Grid *grid;
@@ -57,7 +57,11 @@ static void consume(Grid *grid, const Ring *ring) {
     Builder builder = builder_before(grid->kernel, ring->first_use);
     Value *slot =
         build_value(&builder, OP_RING_ACQUIRE, scalar_type(ELEMENT_I64), VALUES(ring->signals));
-    builder = builder_after(grid->kernel, ring->last_use);
+    // A release waits for the loads of its tile. With stages to spare, their work goes first.
+    bool can_idle =
+        ring->is_early && ring->stages > FEW_STAGES && !read_by_products_alone(grid, ring);
+    builder = can_idle ? builder_before(grid->kernel, ring->last_use->parent->last)
+                       : builder_after(grid->kernel, ring->last_use);
     build_op(&builder, OP_RING_RELEASE, VALUES(ring->signals, slot))->attr.async =
         read_by_products_alone(grid, ring);
     read_from_slot(grid, ring, slot);

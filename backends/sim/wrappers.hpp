@@ -180,6 +180,11 @@ TL_INLINE u64 tl_atomic_global(u64 address, u64 value, u64 expected, TL_LINE) {
     return TL_MODEL(atomic, &atomic);
 }
 
+TL_INLINE void tl_post_and_count(u64 progress, u64 value, u64 counter, TL_LINE) {
+    tl_atomic_global<TL_MAX, TL_U64, TL_RELEASE, false>(progress, value, 0, line);
+    tl_atomic_global<TL_ADD, TL_U64, TL_RELEASE, false>(counter, 1, 0, line);
+}
+
 // Another rank's launch of this module leaves its own context behind.
 template <int SITE>
 TL_INLINE void tl_rank_wait(u64 counter, u32 count, u32 milliseconds, u64 cell, TL_LINE) {

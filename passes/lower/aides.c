@@ -3,25 +3,28 @@
 // The *courier* tells the other workers that this one has finished a step. A release takes about a
 // microsecond, which the crew spends on the next step instead.
 //
-// The *scout* meets no barrier. It runs the early loads of every step ahead of the warp that issues
-// them, and only brings their boxes into L2. It goes a little more slowly than memory can serve, so
-// it gains a lead while workers wait for one another, and gives it up while they stream. A lead
-// that never shrank would save nothing.
+// The *scout* meets no barrier. It runs a producer's loads of every step ahead of the warp that
+// issues them, and only brings their boxes into L2. It goes a little more slowly than memory can
+// serve, so it gains a lead while workers wait for one another, and gives it up while they stream.
+// A lead that never shrank would save nothing.
 #include "passes/lower/tasks.h"
 
-// All the workers' leads together should fit half of L2, and their paces memory's bandwidth.
-enum { USUAL_LEAD_KIB = 192, USUAL_PACE = 12, MARK_BYTES = 16 };
+// All the workers' leads together should fit half of L2, and their paces memory's bandwidth. Their
+// loads in flight should just cover its latency.
+enum { USUAL_LEAD_KIB = 192, USUAL_PACE = 12, USUAL_FLIGHT_KIB = 64, MARK_BYTES = 16 };
 
 void plan_aides(Engine *engine, const Grid *grids) {
     int shared_bytes = 0;
     int lead = USUAL_LEAD_KIB;
     bool loads_early = false;
     engine->pace = USUAL_PACE;
+    engine->flight = USUAL_FLIGHT_KIB << 10;
     for (const Grid *grid = grids; grid < grids + engine->plan.task_count; grid++) {
         shared_bytes = (int)max_int(shared_bytes, launch_shared_bytes(grid));
         loads_early |= collect_ops(grid->arena, grid->body, OP_EARLY).count > 0;
         lead = grid->op->attr.lead ? grid->op->attr.lead : lead;
         engine->pace = grid->op->attr.pace ? grid->op->attr.pace : engine->pace;
+        engine->flight = grid->op->attr.flight ? grid->op->attr.flight << 10 : engine->flight;
     }
     int with_aides = engine->threads + 2 * grids->target->lanes;
     int mark = (int)round_up(shared_bytes, MARK_BYTES);
@@ -54,6 +57,18 @@ bool is_scouted(const Lowering *self, const Op *load) {
     const Share *share = self->share;
     return share && has_aides(share->engine) && share->scouted &&
            share->scouted->owner == op_enclosing(load, share->scouted->owner->kind);
+}
+
+// More loads than keep memory busy only queue. Every wait, release and load of an activation stands
+// behind them, and the processors that are nearest to memory take more than their share.
+int64_t most_in_flight(const Lowering *self, const Op *reserve) {
+    if (!is_scouted(self, reserve))
+        return INT64_MAX;
+    OpList rings = collect_ops(self->grid->arena, reserve->parent, OP_RING_RESERVE);
+    int64_t bytes = 0;
+    for (int i = 0; i < rings.count; i++)
+        bytes += rings.items[i]->attr.shared_bytes;
+    return max_int(self->share->engine->flight / bytes, 2);
 }
 
 // The counts wrap, and only their difference matters.

@@ -137,7 +137,8 @@ void run_blocks(Lowering *self, const Region *code, Value *count) {
         // Every block of a cluster makes as many rounds as its first.
         Value *stride = resident_blocks(self);
         Value *left = lane_with(self, ARITH_SUB, count, lane_by(self, ARITH_AND, number, -cluster));
-        Value *rounds = lane_i32(self, lane_with(self, ARITH_CDIV, left, stride));
+        Value *rounds = lane_i32(self, self->share ? own_rounds(self)
+                                                   : lane_with(self, ARITH_CDIV, left, stride));
         Op *loop = build_for(&self->builder, lane_i32(self, lane_int(self, 0)), rounds);
         loop->regions[0]->args[0]->name = "round";
         self->builder = builder_inside(&outer, loop->regions[0]);

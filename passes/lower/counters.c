@@ -134,12 +134,23 @@ static Value *can_be_watched(Lowering *self, const Share *share) {
     return lane_by(self, ARITH_LE, share->blocks, MOST_WATCHED_BLOCKS);
 }
 
+// A producer's few threads would still be comparing footprints when a single wave of blocks ended.
+static Value *is_worth_watching(Lowering *self, const Share *earlier) {
+    Value *is_small = can_be_watched(self, earlier);
+    if (!self->issues_boxes)
+        return is_small;
+    Value *workers = build_cast(&self->builder, self->share->engine->workers, ELEMENT_I64);
+    Value *pays = lane_with(self, ARITH_OR, lane_by(self, ARITH_LE, earlier->blocks, self->threads),
+                            lane_with(self, ARITH_LT, workers, earlier->blocks));
+    return lane_with(self, ARITH_AND, is_small, pays);
+}
+
 // The role's threads share out the earlier grid's blocks.
 static void await_blocks(Lowering *self, const Watch *watch) {
     const Engine *engine = self->share->engine;
     const Share *earlier = &engine->shares[watch->task - engine->plan.tasks];
     Builder outer = self->builder;
-    Op *is_small = build_if(&self->builder, can_be_watched(self, earlier));
+    Op *is_small = build_if(&self->builder, is_worth_watching(self, earlier));
     self->builder = builder_inside(&outer, is_small->regions[1]);
     await_step(self, watch->distance);
 
@@ -198,6 +209,11 @@ void end_block(Lowering *self, Value *block) {
         return;
     Builder outer = self->builder;
     enter_if(self, can_be_watched(self, self->share));
+    if (has_aides(self->share->engine)) { // the courier posts the last
+        Value *next = lane_with(self, ARITH_ADD, block, self->share->engine->workers);
+        enter_if(self,
+                 lane_with(self, ARITH_LT, as_u64(self, next), as_u64(self, self->share->blocks)));
+    }
     if (stores_by_tma(self->grid))
         lane_do(self, INTRINSIC_BOX_FINISH);
     if (self->grid->target->has_box_copy)
@@ -235,5 +251,17 @@ void carry_word_of_step(Lowering *self) {
     await_step(self, RING);
     lane_do(self, INTRINSIC_WARP_SYNC);
     meet_courier(self);
-    release_step(self, 0);
+    if (!self->share->task->is_watched) {
+        release_step(self, 0);
+        return;
+    }
+    Builder outer = self->builder;
+    Value *step = step_back(self, 0);
+    enter_if(self, lane_by(self, ARITH_EQ, self->thread, 0));
+    lane_call(self, INTRINSIC_POST_AND_COUNT, NO_IMMEDIATES,
+              VALUES(progress_of(self, own_block(self)),
+                     progress_after(self, step, lane_int(self, MOST_WATCHED_BLOCKS - 1)),
+                     step_counter(self, step)));
+    self->builder = outer;
+    lane_do(self, INTRINSIC_WARP_SYNC);
 }

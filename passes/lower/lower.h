@@ -203,6 +203,7 @@ void explain_width(Lowering *self, const char *verb, const Value *view, int64_t 
 // For the scout, leaves in `issues_boxes` whether it is still ahead.
 void keep_pace(Lowering *self, const Op *reserve);
 bool is_scouted(const Lowering *self, const Op *load);
+int64_t most_in_flight(const Lowering *self, const Op *reserve); // of its ring's slots
 
 // ---- weave.c
 
@@ -282,6 +283,7 @@ bool stores_by_tma(const Grid *grid);
 
 // In an engine. Blocks are numbered in u32.
 Value *first_block(Lowering *self); // of this worker's, if it is below their count
+Value *own_rounds(Lowering *self);  // how many of them it has
 void lower_block_in_engine(Lowering *self, const Region *code, Value *block);
 void lower_await(Lowering *self, Op *op);
 

@@ -99,6 +99,19 @@ void start_cursors(Lowering *self) {
     }
 }
 
+// Waits until the slot that was filled `back` turns ago has its tile.
+static void await_arrival(Lowering *self, const Op *ring, Value *slot, Value *parity,
+                          int64_t back) {
+    if (back >= stages_of(ring))
+        return;
+    Value *wraps = lane_by(self, ARITH_LT, slot, back);
+    Value *earlier = lane_step(self, lane_by(self, ARITH_SUB, slot, back),
+                               build_cast(&self->builder, wraps, ELEMENT_I64), stages_of(ring));
+    lane_call(self, INTRINSIC_SIGNAL_WAIT, NO_IMMEDIATES,
+              VALUES(signal_of(self, ring, FULL, earlier),
+                     lane_with(self, ARITH_XOR, parity, lane_i32(self, wraps))));
+}
+
 // Waiting for the phase before a signal's first passes at once, so the producer starts with every
 // slot empty.
 void lower_ring_step(Lowering *self, Op *op) {
@@ -125,6 +138,7 @@ void lower_ring_step(Lowering *self, Op *op) {
     if (!fills && ring->attr.threads) // products read by another proxy than cp.async writes by
         lane_do(self, INTRINSIC_ASYNC_FENCE);
     if (by_boxes) {
+        await_arrival(self, ring, slot, parity, most_in_flight(self, op));
         Value *bytes = copy_awkward_boxes(self, op);
         signal = signal_of(self, ring, FULL, slot);
         lane_call(self, INTRINSIC_SIGNAL_EXPECT, NO_IMMEDIATES,

@@ -86,11 +86,26 @@ static void plan_engine(Engine *engine, Grid *grids) {
 
 // ---- One grid
 
+// A step begins with these sums, so they divide only what a host loop does not change.
+static Value *wrapped(Lowering *self, Value *under_two_laps) {
+    Value *less = lane_with(self, ARITH_SUB, under_two_laps, self->share->engine->workers);
+    return lane_with(self, ARITH_MIN, under_two_laps, less);
+}
+
+static Value *dealt(Lowering *self, Arith division) {
+    Value *blocks = build_cast(&self->builder, self->share->blocks, ELEMENT_U32);
+    return lane_with(self, division, blocks, self->share->engine->workers);
+}
+
 Value *first_block(Lowering *self) {
-    Value *workers = self->share->engine->workers;
-    Value *ahead = lane_with(self, ARITH_SUB, lane_with(self, ARITH_ADD, own_block(self), workers),
-                             recall(self, self->share->first_worker));
-    return lane_with(self, ARITH_REM, ahead, workers);
+    Value *lap = lane_with(self, ARITH_ADD, own_block(self), self->share->engine->workers);
+    return wrapped(self, lane_with(self, ARITH_SUB, lap, recall(self, self->share->first_worker)));
+}
+
+Value *own_rounds(Lowering *self) {
+    Value *has_extra = lane_with(self, ARITH_LT, first_block(self), dealt(self, ARITH_REM));
+    return lane_with(self, ARITH_ADD, dealt(self, ARITH_DIV),
+                     build_cast(&self->builder, has_extra, ELEMENT_U32));
 }
 
 void lower_block_in_engine(Lowering *self, const Region *code, Value *block) {
@@ -107,8 +122,8 @@ static void begin_step(Lowering *self) {
     remember(self, engine->step, lane_by(self, ARITH_ADD, recall(self, engine->step), 1));
     Value *turn = recall(self, engine->next_turn);
     remember(self, share->first_worker, turn);
-    turn = lane_with(self, ARITH_ADD, turn, build_cast(&self->builder, share->blocks, ELEMENT_U32));
-    remember(self, engine->next_turn, lane_with(self, ARITH_REM, turn, engine->workers));
+    turn = lane_with(self, ARITH_ADD, turn, dealt(self, ARITH_REM));
+    remember(self, engine->next_turn, wrapped(self, turn));
     share->has_waited = new_variable(self, ELEMENT_I32, "has_waited");
 }
 

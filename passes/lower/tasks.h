@@ -36,6 +36,7 @@ struct Engine {
     int mark;                // the offset of a count of the scouted bytes that have been asked for
     int lead;                // in bytes, of the scout over that count; 0 if there are no aides
     int pace;                // the scout's bytes in a clock cycle
+    int flight;              // the most bytes that a scouted producer has on their way
     Registers scouted_bytes; // u32: the scout's own count
 
     Value *trace; // its address, if the engine is traced

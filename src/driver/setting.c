@@ -23,6 +23,7 @@ static const ScheduleChoice choices[] = {
     {"eager", OP_GRID, "eager", .most = 1, TRIES(1)},
     {"lead", OP_GRID, "lead", .most = 1024, TRIES(128, 256)},
     {"pace", OP_GRID, "pace", .most = 1024, TRIES(8, 16)},
+    {"flight", OP_GRID, "flight", .most = 1024, TRIES(96)},
 };
 
 const ScheduleChoice *schedule_choice(int index) {

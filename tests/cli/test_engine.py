@@ -101,6 +101,16 @@ class Engine(CommandTest):
         self.succeeds(*LAYERS[:3], "--setting", "lead=64", "-o", "k.cu")
         self.assertRegex((self.folder / "k.cu").read_text(), r"(?s)= tl_keep_ahead<65536, .*?tl_box_prefetch\(")
 
+    def test_a_cache_that_a_grid_writes_is_scouted_too_and_few_loads_are_in_flight(self) -> None:
+        def code(setting: str) -> str:
+            sizes = (f"-D{size}" for size in LLAMA[3:9])
+            self.succeeds(*LLAMA[:3], *sizes, "--setting", setting, "-o", "k.cu")
+            return (self.folder / "k.cu").read_text()
+
+        usual = code("flight=64")
+        self.assertIn("tl_box_prefetch(Keys_map", usual)
+        self.assertGreater(usual.count("tl_signal_wait("), code("flight=1024").count("tl_signal_wait("))
+
     def test_routing_by_data_is_fused(self) -> None:
         functions, remarks = self.explained(EXPERTS[0], "-DE=4")
         self.assertEqual(functions, 1)

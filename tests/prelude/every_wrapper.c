@@ -191,6 +191,7 @@ static void add_hopper_operations(Fixture *f) {
         call(f, INTRINSIC_BOX_STORE, NO_IMMEDIATES, 2 + rank, args);
         call(f, INTRINSIC_BOX_ADD, NO_IMMEDIATES, 2 + rank, args);
     }
+    call(f, INTRINSIC_POST_AND_COUNT, NO_IMMEDIATES, VALUES(f->address, f->address, f->address));
     call(f, INTRINSIC_CLEAR_MARK, NO_IMMEDIATES, VALUES(x));
     call(f, INTRINSIC_MOVE_MARK, IMMEDIATES(4096), VALUES(x));
     call_for(f, INTRINSIC_KEEP_AHEAD, ELEMENT_BOOL, IMMEDIATES(4096, 100), VALUES(x, x));

@@ -61,6 +61,12 @@ TL_INLINE u64 tl_atomic_shared(i32 offset, u64 value, u64 expected) {
                                                                         value, expected);
 }
 
+// The first one's fence makes the second a release too.
+TL_INLINE void tl_post_and_count(u64 progress, u64 value, u64 counter) {
+    tl_atomic_global<TL_MAX, TL_U64, TL_RELEASE, false>(progress, value, 0);
+    tl_atomic_global<TL_ADD, TL_U64, TL_RELAXED, false>(counter, 1, 0);
+}
+
 // The first `count` bytes of a run, one element at a time.
 template <int ELEMENT> TL_RARE void tl_atomic_add_each(u64 address, u64 low, u64 high, i32 count) {
     constexpr int BITS = ELEMENT == TL_F32 ? 32 : 16;
