@@ -189,6 +189,14 @@ class Library(CommandTest):
                 measured = [entry for entry in json.loads(file.read_text())["entries"] if "seconds" in entry]
                 self.assertEqual(explained.count("as tuned for"), len(measured))
 
+    def test_only_large_products_are_hoisted(self) -> None:
+        without_nvrtc = os.environ | {"TILEC_NVRTC": str(self.folder)}
+        for name, element in ("linear_mx", "T=e4m3"), ("linear_w4", "T=f16"):
+            for m, n, hoists in (2048, 8192, True), (256, 28672, False), (65536, 64, False):
+                words = (name, f"M={m}", f"N={n}", "K=8192", element, "Bias=false", "Residual=false")
+                explained = self.start("ops", "explain", *words, "-t", "cuda:sm_90a", env=without_nvrtc).stdout
+                self.assertEqual("operand is hoisted" in explained, hoists, words)
+
     def test_a_shipped_schedule_is_given_up_where_its_threads_are_too_few(self) -> None:
         sizes = ("B=64", "G=1", "P=16384", "PAGE=16", "W=256", "D=128", "E=128", "Sinks=false", "Lse=false")
         without_nvrtc = os.environ | {"TILEC_NVRTC": str(self.folder)}
