@@ -242,7 +242,7 @@ static bool is_worth_trying(const Tuner *tuner, const Root *root, int index) {
 
 // Losses compound. Two gains mostly lift the same limit, so only the greater counts.
 static double joint_effect(double a, double b) {
-    return a < 1 && b < 1 ? fmin(a, b) : a * b;
+    return a < 1 && b < 1 ? fmin(a, b * DEPARTURE_PENALTY) : a * b;
 }
 
 // Adds the probe, and its change to each of the root's candidates that leaves that choice unsaid.
