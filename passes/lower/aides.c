@@ -8,6 +8,7 @@
 // serve, so it gains a lead while workers wait for one another, and gives it up while they stream.
 // A lead that never shrank would save nothing.
 #include "passes/lower/tasks.h"
+#include "passes/pipeline.h"
 
 // All the workers' leads together should fit half of L2, and their paces memory's bandwidth. Their
 // loads in flight should just cover its latency.
@@ -60,9 +61,11 @@ bool is_scouted(const Lowering *self, const Op *load) {
 }
 
 // More loads than keep memory busy only queue. Every wait, release and load of an activation stands
-// behind them, and the processors that are nearest to memory take more than their share.
+// behind them, and the processors that are nearest to memory take more than their share. The
+// loads of blocks that run in bands mostly end in L2.
 int64_t most_in_flight(const Lowering *self, const Op *reserve) {
-    if (!is_scouted(self, reserve))
+    const Op *loop = pipelined_loop(reserve);
+    if (!is_scouted(self, reserve) || runs_in_bands(self->grid) || (loop && loop->attr.stages))
         return INT64_MAX;
     OpList rings = collect_ops(self->grid->arena, reserve->parent, OP_RING_RESERVE);
     int64_t bytes = 0;

@@ -27,10 +27,13 @@ static bool has_late_code(const Op *roles) {
 }
 
 // L2 is coherent, so even a tile that is yet to be written may be brought there, if no grid can
-// change where it lies. A grid that has early loads as well has probably just computed its others.
+// change where it lies. A grid that has early loads as well has probably just computed its others,
+// and one whose blocks run in bands reads each tile many times.
 static const Region *code_to_scout(const Grid *grid, const Op *roles) {
     if (early_code(roles))
         return early_code(roles);
+    if (runs_in_bands(grid))
+        return NULL;
     WALK (op, roles->regions[0]) {
         if (op->kind == OP_COPY || (op->kind == OP_LOAD && !is_constant(grid, op->args[0])))
             return NULL;

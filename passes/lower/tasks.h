@@ -63,6 +63,10 @@ static inline bool has_aides(const Engine *engine) {
     return engine->lead > 0;
 }
 
+static inline bool runs_in_bands(const Grid *grid) {
+    return grid->op->attr.list.count > 0;
+}
+
 void plan_aides(Engine *engine, const Grid *grids); // once `threads` holds the crew's
 void start_aides(Lowering *self, Engine *engine);   // before a barrier of the whole worker
 void run_aides(Lowering *self);                     // for one step

@@ -109,7 +109,8 @@ class Engine(CommandTest):
 
         usual = code("flight=64")
         self.assertIn("tl_box_prefetch(Keys_map", usual)
-        self.assertGreater(usual.count("tl_signal_wait("), code("flight=1024").count("tl_signal_wait("))
+        for unbounded in "flight=1024", "stages=3":
+            self.assertGreater(usual.count("tl_signal_wait("), code(unbounded).count("tl_signal_wait("))
 
     def test_routing_by_data_is_fused(self) -> None:
         functions, remarks = self.explained(EXPERTS[0], "-DE=4")
