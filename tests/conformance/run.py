@@ -20,7 +20,13 @@ import numpy as np
 from case import Case
 
 SKIPPED = 77  # the exit status that CTest counts as a skip
-REFUSED_BY_METAL = {"casts/to_floats_ties_in_f64", "products/single_f64", "fine_points/result_types"}  # for f64
+# These use f64.
+REFUSED_BY_METAL = {
+    "casts/to_floats_ties_in_f64",
+    "products/single_f64",
+    "fine_points/result_types",
+    "clusters/contend",
+}
 
 
 def difference(got: np.ndarray, expected: np.ndarray, tolerance: float) -> str | None:
