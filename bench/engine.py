@@ -23,7 +23,7 @@ from torch.nn import functional
 
 SOURCE = Path(__file__).resolve().parent.parent / "examples" / "engine" / "llama_step.tile"
 FORMS = {"engine": ("step", ""), "serial": ("launches", "serial=1"), "dependent": ("launches", "")}
-ROUNDS = 15
+WARM_ROUNDS, ROUNDS = 100, 15  # an idle card takes a while to raise its clock
 
 Outputs = tuple[Tensor, Tensor]  # the logits, and the chosen tokens
 
@@ -180,7 +180,7 @@ def measure(
             "right": error < 0.05 and logits.gather(1, chosen[:, None]).equal(logits.amax(1, True)),
         }
     timers = [timer(step, device) for step in steps.values()]
-    times = [[run() for run in timers] for _ in range(ROUNDS)]
+    times = [[run() for run in timers] for _ in range(WARM_ROUNDS + ROUNDS)][WARM_ROUNDS:]
     read = sum(tensor.nbytes for name, tensor in given.items() if name not in ("Embedding", "Cos", "Sin"))
     for form, column in zip(forms.values(), zip(*times, strict=True), strict=True):
         seconds = statistics.median(column)
