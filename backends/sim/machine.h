@@ -23,7 +23,7 @@ enum {
     LANES = 32, // in NVIDIA's instructions; `Machine` has the chip's own number
     WARPS_IN_GROUP = 4,
     NAMED_BARRIERS = 16,
-    ASYNC_AGENTS = 192, // in a block
+    ASYNC_AGENTS = 1024, // in a block; an engine's ring may take 64 mbarriers
     GLOBAL_LINES = 1 << 14,
 };
 

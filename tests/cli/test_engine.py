@@ -12,6 +12,7 @@ HALVE = (PROGRAMS, "-k", "halve", "N=1001")
 SCATTER = (PROGRAMS, "-k", "scatter", "N=300", "--range", "Index=0..300")
 RUN_AHEAD = (PROGRAMS, "-k", "run_ahead", "N=50", "S=70")
 LAYERS = (PROGRAMS, "-k", "layers", "M=100", "D=128", "L=2")
+DEEP_RINGS = (PROGRAMS, "-k", "deep_rings", "K=70")
 EXPERTS = (EXAMPLES / "engine" / "moe_layer.tile", "M=2", "D=256", "E=4", "F=128")
 LLAMA = (
     *(EXAMPLES / "engine" / "llama_step.tile", "-k", "step", "M=2", "D=256", "F=256", "H=4", "G=2", "E=64", "L=2"),
@@ -55,6 +56,7 @@ class Engine(CommandTest):
     def test_answers_in_the_simulator(self) -> None:
         more_blocks_than_are_watched = (PROGRAMS, "-k", "smooth", "N=66000", "steps=1")
         self.agrees("sim:sm_90a", SMOOTH, more_blocks_than_are_watched, HALVE, RUN_AHEAD, LAYERS, EXPERTS, LLAMA)
+        self.agrees("sim:sm_90a", DEEP_RINGS)
         self.agrees("sim:sm_80", LAYERS)
         self.agrees("sim:gfx942", LAYERS)
 
@@ -64,7 +66,7 @@ class Engine(CommandTest):
         self.assertEqual(run.returncode, 0, run.stderr)
 
     def test_answers_on_cuda(self) -> None:
-        self.agrees("cuda", SMOOTH, HALVE, RUN_AHEAD, LAYERS, EXPERTS, LLAMA)
+        self.agrees("cuda", SMOOTH, HALVE, RUN_AHEAD, LAYERS, DEEP_RINGS, EXPERTS, LLAMA)
         slow = (PROGRAMS, "-k", "impatient", "rounds=20000000", "-t", "cuda")
         self.fails(1, "engines.tile:76:5: error: a block waited too long", "run", *slow)
 
