@@ -2,13 +2,14 @@
 //
 //     for ...: total = total * factor + reduce_sum(x)
 //
-// The factor may be left out. That reorders a sum, so floats need `fast_math`.
+// The factor may be left out. That reorders a sum, so floats need `fast_math`, unless the terms are
+// a product's, which any value that is added to it may join.
 // Needs assigned layouts.
 #include "passes/gpu.h"
 
 typedef struct {
     Op *loop, *sum, *reduction;
-    Op *scaling; // or NULL
+    Op *scaling, *reshape; // of the total, and of the reduction; or NULL
     int slot;
 } RunningSum;
 
@@ -23,7 +24,7 @@ static Value *other_operand(const Op *op, const Value *operand) {
 static bool find_running_sum(const Grid *grid, RunningSum *found) {
     const Region *body = found->loop->regions[0];
     Value *total = body->args[1 + found->slot];
-    if (!total->layout || (element_is_float(total->type.element) && !grid->kernel->fast_math))
+    if (!total->layout)
         return false;
     found->scaling = is_arith(only_user(total), ARITH_MUL) ? only_user(total) : NULL;
     total = found->scaling ? found->scaling->result : total;
@@ -31,9 +32,17 @@ static bool find_running_sum(const Grid *grid, RunningSum *found) {
     if (!is_arith(found->sum, ARITH_ADD) || only_user(found->sum->result) != body->last ||
         found->sum->result->uses->index != found->slot)
         return false;
-    Op *reduction = found->reduction = defined_by(other_operand(found->sum, total), OP_REDUCE);
+    Value *added = other_operand(found->sum, total);
+    Op *reshape = found->reshape = defined_by(added, OP_RESHAPE);
+    if (reshape && (!only_user(added) || found->scaling || changes_threads(grid, reshape)))
+        return false;
+    Op *reduction = found->reduction = defined_by(reshape ? reshape->args[0] : added, OP_REDUCE);
     if (!reduction || reduction->attr.arith != ARITH_ADD || !only_user(reduction->result) ||
         reduction->parent != body)
+        return false;
+    const Op *mma = defined_by(reduction->args[0], OP_MMA);
+    bool joins_product = mma && depth_warps(mma) > 1 && !found->scaling;
+    if (element_is_float(total->type.element) && !grid->kernel->fast_math && !joins_product)
         return false;
     const Layout *layout = reduction->args[0]->layout;
     return layout_spread(layout, OWNER_REGISTER, reduction->attr.axis) <
@@ -79,10 +88,33 @@ static Value *build_first_shares(Builder *builder, Value *initial, const Value *
     return make_like(build_select(builder, is_first, whole, nothing), shares);
 }
 
+static Value *build_reshaped(Builder *builder, Value *tile, const Value *model) {
+    return make_like(build_value(builder, OP_RESHAPE, model->type, 1, &tile), model);
+}
+
+// Lets the loop carry the total in the reduction's own shape.
+static void move_reshape_out(Kernel *kernel, const RunningSum *found) {
+    Op *loop = found->loop;
+    Value *reduced = found->reduction->result;
+    Builder builder = builder_before(kernel, loop);
+    op_set_arg(loop, 2 + found->slot,
+               build_reshaped(&builder, loop->args[2 + found->slot], reduced));
+    replace_uses(found->reshape->result, reduced);
+    op_erase(found->reshape);
+
+    Value *result = loop->results[found->slot];
+    builder = builder_after(kernel, loop);
+    Value *restored = make_like(build_value(&builder, OP_RESHAPE, result->type, 0, NULL), result);
+    replace_uses(result, restored);
+    op_add_arg(kernel, restored->op, make_like(result, reduced));
+}
+
 static void defer(Grid *grid, const RunningSum *found) {
     Op *loop = found->loop;
     int axis = found->reduction->attr.axis;
     Value shares = shares_of(grid->arena, found->reduction);
+    if (found->reshape)
+        move_reshape_out(grid->kernel, found);
     Builder builder = builder_before(grid->kernel, loop);
     op_set_arg(loop, 2 + found->slot,
                build_first_shares(&builder, loop->args[2 + found->slot], &shares, axis));

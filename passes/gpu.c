@@ -19,6 +19,7 @@ static const Pass passes[] = {
     {"refuse", .run = refuse_unsupported},
     {"hoist", hoist_operands, .then_simplify = true},
     {"swap", swap_operands, .then_simplify = true},
+    {"contract", contract_sums, .then_simplify = true},
     {"threads", .run = choose_threads},
     {"workers", .run_in_engine = form_workers},
     {"lift", lift_accesses, .then_simplify = true},

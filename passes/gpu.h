@@ -44,6 +44,11 @@ static inline bool has_scales(const Op *mma) {
     return mma->arg_count > 3;
 }
 
+// That share out K, each with sums of its own.
+static inline int64_t depth_warps(const Op *mma) {
+    return mma->result->type.rank > 2 ? mma->result->type.shape[2] : 1;
+}
+
 // Programs are written for NVIDIA's GPUs, which copy asynchronously and have 99 KB or more. On any
 // other, their tiles are made to fit.
 static inline bool has_little_shared_memory(const Target *target) {
@@ -62,6 +67,7 @@ void expand_for_gpu(Grid *grid);
 void refuse_unsupported(Grid *grid);
 void hoist_operands(Grid *grid);
 void swap_operands(Grid *grid);
+void contract_sums(Grid *grid);
 void choose_threads(Grid *grid);
 void form_workers(Grid *grids, int count); // of an engine
 void lift_accesses(Grid *grid);
@@ -236,6 +242,10 @@ const MatrixInstruction *mma_instruction(const Grid *grid, const Op *mma); // NU
 const Layout *mma_result_layout(const Grid *grid, const Op *mma);
 const Layout *mma_operand_layout(const Grid *grid, const Op *mma, int operand, int64_t depth);
 bool feeds_async_product(const Grid *grid, const Op *root);
+
+// ---- thin_products.c
+
+bool reads_long_runs(const Grid *grid, const Op *mma); // along K, which no swizzle speeds up
 
 // ---- assign_layouts.c
 

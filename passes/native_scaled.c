@@ -127,7 +127,7 @@ static const char *fit(Grid *grid, const Op *product, Choice *choice, Side *side
     if (instruction->tensor_memory)
         obstacle = fit_tensor_memory(grid, choice, shape, depth / elements_in(instruction, 1));
     else
-        fit_warps(grid, choice, shape, false);
+        fit_warps(choice, shape, grid_warps(grid), false);
     if (obstacle)
         return obstacle;
 

@@ -140,7 +140,9 @@ static bool needs_no_other_grid(Grid *grid, const Op *copy) {
     return is_constant(grid, copy->args[1]);
 }
 
-static bool reads_along_rows(const Op *user, const Op *tile) {
+static bool reads_along_rows(const Grid *grid, const Op *user, const Op *tile) {
+    if (user->kind == OP_MMA)
+        return reads_long_runs(grid, user);
     const Layout *layout = user->kind == OP_LOAD ? user->result->layout : NULL;
     if (!layout || layout->digits[OWNER_LANE].count == 0 || user->args[0] != tile->result)
         return false;
@@ -167,7 +169,7 @@ static void drop_idle_swizzle(const Grid *grid, const Ring *ring) {
     for (int i = 0; i < users.count && is_idle; i++)
         is_idle = is_among(&ring->copies, users.items[i])
                       ? fills_whole_rows(users.items[i]->args[0], tile)
-                      : reads_along_rows(users.items[i], tile);
+                      : reads_along_rows(grid, users.items[i], tile);
     if (!is_idle)
         return;
     tile->attr.swizzle = 0;

@@ -10,8 +10,8 @@ enum { FP8_TERMS = 128, SPARE_REGISTERS = 32, SQUARE_EXTENT = 32 };
 
 // What the rest of the block asks of every product.
 typedef struct {
-    bool whole_rows; // should stay within a warp
-    bool overflows;  // an operand may have to leave shared memory
+    bool whole_rows;     // should stay within a warp
+    int64_t spare_bytes; // of shared memory; if negative, an operand may have to leave it
 } Needs;
 
 const MatrixInstruction *mma_instruction(const Grid *grid, const Op *mma) {
@@ -40,9 +40,9 @@ const Layout *repeat_fragment(const Grid *grid, const Op *mma, const Fragment *f
     int64_t column_warps = mma->attr.list.items[1];
     Arena *arena = grid->arena;
     Layout *layout = fragment_layout(arena, fragment);
+    int k_axis = rows == COPIES ? 0 : 1;
     if (depth > 0)
-        layout_extend(arena, layout, OWNER_REGISTER, rows == COPIES ? 0 : 1,
-                      depth / instruction->k);
+        layout_extend(arena, layout, OWNER_REGISTER, k_axis, depth / instruction->k);
     layout_extend(arena, layout, OWNER_WARP, rows, row_warps);
     if (columns != COPIES)
         layout_extend(arena, layout, OWNER_REGISTER, columns,
@@ -51,7 +51,10 @@ const Layout *repeat_fragment(const Grid *grid, const Op *mma, const Fragment *f
     if (rows != COPIES)
         layout_extend(arena, layout, OWNER_REGISTER, rows,
                       divide_up(shape[0], instruction->m * row_warps));
-    layout_extend(arena, layout, OWNER_WARP, COPIES, grid_warps(grid) / row_warps / column_warps);
+    layout_extend(arena, layout, OWNER_WARP, rows == COPIES || columns == COPIES ? k_axis : 2,
+                  depth_warps(mma));
+    layout_extend(arena, layout, OWNER_WARP, COPIES,
+                  grid_warps(grid) / row_warps / column_warps / depth_warps(mma));
     return layout;
 }
 
@@ -211,7 +214,7 @@ static const char *fit_groups(const Grid *grid, Choice *choice, const Value *a, 
     int64_t piece = min_int(instruction->widest, 2 * budget) / unit * unit;
     while (columns / across % piece)
         piece -= unit;
-    *choice = (Choice){choice->index, instruction, down * instruction->warps, across, piece};
+    *choice = (Choice){choice->index, instruction, down * instruction->warps, across, piece, 0};
     return NULL;
 }
 
@@ -238,9 +241,8 @@ static const char *fit_async(const Grid *grid, Choice *choice, Value *a, const V
 
 // The least work for each warp, padding included; then the fewest operand loads, unless rows should
 // stay within a warp.
-void fit_warps(const Grid *grid, Choice *choice, const int64_t *shape, bool whole_rows) {
+void fit_warps(Choice *choice, const int64_t *shape, int64_t warps, bool whole_rows) {
     const MatrixInstruction *instruction = choice->instruction;
-    int64_t warps = grid_warps(grid);
     int64_t least = INT64_MAX;
     for (int64_t down = warps; down >= 1; down--) {
         if (warps % down)
@@ -250,7 +252,7 @@ void fit_warps(const Grid *grid, Choice *choice, const int64_t *shape, bool whol
         int64_t cost = rows * columns * 4096 + (whole_rows ? 0 : rows + columns);
         if (cost < least) {
             least = cost;
-            *choice = (Choice){choice->index, instruction, down, warps / down, instruction->n};
+            *choice = (Choice){choice->index, instruction, down, warps / down, instruction->n, 0};
         }
     }
 }
@@ -294,10 +296,10 @@ static Choice choose(Grid *grid, const Op *product, Value *a, const Value *b, Ne
             continue;
         const char *obstacle = NULL;
         if (choice.instruction->async)
-            obstacle = needs.overflows ? "the block's tiles do not all fit in shared memory"
-                                       : fit_async(grid, &choice, a, b);
+            obstacle = needs.spare_bytes < 0 ? "the block's tiles do not all fit in shared memory"
+                                             : fit_async(grid, &choice, a, b);
         else
-            fit_warps(grid, &choice, product->result->type.shape, needs.whole_rows);
+            fit_warps(&choice, product->result->type.shape, grid_warps(grid), needs.whole_rows);
         if (!obstacle)
             return choice;
         REFUSED(grid, product, "no %s: %s", choice.instruction->name, obstacle);
@@ -343,7 +345,8 @@ static Value *build_promoted(Builder *builder, Choice choice, Value *a, Value *b
 
 static void rewrite(Grid *grid, Op *product, Choice choice, Value *const *operands, int count,
                     bool promotes) {
-    Op *sum = promotes ? NULL : join_sum(grid, product, choice, operands, count);
+    Op *sum =
+        promotes || choice.depth_warps ? NULL : join_sum(grid, product, choice, operands, count);
     Op *replaced = sum ? sum : product;
     Builder builder = builder_before(grid->kernel, replaced);
     builder.location = product->location;
@@ -351,6 +354,8 @@ static void rewrite(Grid *grid, Op *product, Choice choice, Value *const *operan
     Value *result = NULL;
     if (promotes) {
         result = build_promoted(&builder, choice, operands[0], operands[1], type);
+    } else if (choice.depth_warps) {
+        result = build_thin_product(&builder, choice, operands[0], operands[1], type);
     } else {
         Value *start =
             sum ? sum->args[sum->args[0] == product->result] : build_splat(&builder, type, 0);
@@ -383,6 +388,8 @@ static void tensorize_product(Grid *grid, Op *product, Needs needs) {
     Value *a = product->args[0];
     Value *b = product->args[1];
     Choice choice = choose(grid, product, a, b, needs);
+    if (choice.instruction && !choice.instruction->async && !needs_promotion(grid, product))
+        share_depth(grid, &choice, a, b, needs.spare_bytes);
     const MatrixInstruction *instruction = choice.instruction;
     if (instruction && instruction->b.registers[0].radix >= 4) {
         turn_for_plain_loads(grid, product, a, 1);
@@ -396,6 +403,9 @@ static void tensorize_product(Grid *grid, Op *product, Needs needs) {
               instruction->name, instruction->m * instruction->warps, (long long)choice.columns,
               instruction->k, (long long)choice.row_warps, (long long)choice.column_warps,
               a->type.kind == KIND_VIEW ? "shared memory" : "registers");
+    if (choice.depth_warps)
+        CHOSE(grid, product, "the result is small, so %lld warps share out K",
+              (long long)choice.depth_warps);
     rewrite(grid, product, choice, (Value *[]){a, b}, 2,
             instruction && needs_promotion(grid, product));
 }
@@ -419,7 +429,7 @@ void tensorize(Grid *grid) {
     for (int i = 0; i < products.count; i++)
         stage_operands(grid, products.items[i]);
     int64_t room = grid->target->shared_bytes - (grid->target->tensor_columns ? CONTROL_BYTES : 0);
-    Needs needs = {whole_rows, shared_bytes_needed(grid) > room};
+    Needs needs = {whole_rows, room - shared_bytes_needed(grid)};
     for (int i = 0; i < products.count; i++)
         tensorize_product(grid, products.items[i], needs);
     products = collect_ops(grid->arena, grid->body, OP_GEMM_SCALED);

@@ -9,6 +9,7 @@ typedef struct {
     int index;
     const MatrixInstruction *instruction;
     int64_t row_warps, column_warps, columns;
+    int64_t depth_warps; // that share out K; or 0
 } Choice;
 
 // ---- tensorize.c
@@ -16,10 +17,19 @@ typedef struct {
 Op *load_behind(Value *operand, bool *transposed); // or NULL
 const char *descriptor_obstacle(const Grid *grid, const MatrixInstruction *instruction,
                                 const Value *view, int k_axis, int64_t piece);
-void fit_warps(const Grid *grid, Choice *choice, const int64_t *shape, bool whole_rows);
+void fit_warps(Choice *choice, const int64_t *shape, int64_t warps, bool whole_rows);
 Value *build_mma(Builder *builder, Choice choice, Value *a, Value *b, Value *accumulator);
 const Layout *repeat_fragment(const Grid *grid, const Op *mma, const Fragment *fragment, int rows,
                               int columns, int64_t depth);
+
+// ---- thin_products.c
+
+bool suits_thin_products(const Target *target, Element element);
+// Revises the choice of an instruction that takes registers, if it leaves warps idle and the shares
+// fit the spare shared memory.
+void share_depth(const Grid *grid, Choice *choice, const Value *a, const Value *b,
+                 int64_t spare_bytes);
+Value *build_thin_product(Builder *builder, Choice choice, Value *a, Value *b, Type type);
 
 // ---- swap_operands.c
 

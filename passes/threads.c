@@ -3,6 +3,7 @@
 
 enum {
     GROUP_ROWS = 64,     // that four warps take in a product
+    THIN_PRODUCT = 512,  // a smaller result cannot give each of them a part
     USUAL_ELEMENTS = 16, // for a thread: a few wide accesses in flight
     MOST_ELEMENTS = 64,
     MOST_STREAMED = 80, // of a loop's loads and sums together; the next step's need room too
@@ -10,7 +11,7 @@ enum {
 };
 
 typedef struct {
-    int64_t largest_tile, largest_stream;
+    int64_t largest_tile, largest_stream, largest_computed;
     int64_t product_rows, largest_product;
 } Demand;
 
@@ -38,6 +39,8 @@ static Demand measure(const Grid *grid) {
         if (op->kind == OP_PARALLEL)
             count = 4096;
         demand.largest_tile = max_int(demand.largest_tile, count);
+        if (op->kind == OP_ARITH || op->kind == OP_MAP)
+            demand.largest_computed = max_int(demand.largest_computed, count);
         if (op->kind == OP_FOR && op->attr.pipelined)
             demand.largest_stream = max_int(demand.largest_stream, streamed_elements(op));
         if ((op->kind == OP_GEMM || op->kind == OP_GEMM_SCALED) && count > demand.largest_product) {
@@ -53,6 +56,9 @@ static int64_t threads_for_products(const Target *target, Demand demand) {
     int64_t slabs = divide_up(demand.product_rows, GROUP_ROWS);
     int64_t groups = slabs % 2 == 0 ? 2 : slabs % 3 == 0 ? 3 : 1;
     while (groups <= 2 && demand.largest_product > groups * group * target->product_registers)
+        groups *= 2;
+    while (demand.largest_product < THIN_PRODUCT &&
+           demand.largest_computed > groups * group * MOST_ELEMENTS)
         groups *= 2;
     return min_int(groups * group, target->max_threads);
 }

@@ -23,6 +23,13 @@ static const MatrixInstruction mma_f64 = {
     .a = {.lanes = {{1, 4, 1}, {0, 8, 1}}},
     .b = {.lanes = {{0, 4, 1}, {1, 8, 1}}},
     .c = {{{1, 2, 1}}, {{1, 4, 2}, {0, 8, 1}}}};
+
+// The order of K is free if both operands have the same. Over two steps, a lane can read 16 bytes.
+static const MatrixInstruction mma_half_in_runs = {
+    "mma.sync", OF(F16) | OF(BF16), .m = 16, .n = 8, .k = 32, .widest = 8, .warps = 1, .parts = 2,
+    .a = {{{1, 2, 1}, {0, 2, 8}, {1, 4, 2}}, {{1, 4, 8}, {0, 8, 1}}},
+    .b = {{{0, 8, 1}}, {{0, 4, 8}, {1, 8, 1}}},
+    .c = SUMS_16x8};
 // clang-format on
 
 static const MatrixInstruction mma_half = MMA(OF(F16) | OF(BF16), 2);
@@ -82,7 +89,7 @@ static const MatrixInstruction *const scaled_tcgen05[] = {
     NULL};
 // clang-format on
 
-#define AMPERE &mma_half, &mma_tf32, &mma_int8, &mma_f64
+#define AMPERE &mma_half, &mma_half_in_runs, &mma_tf32, &mma_int8, &mma_f64
 static const MatrixInstruction *const ampere[] = {AMPERE, &mma_fp8_widened, NULL};
 static const MatrixInstruction *const ada[] = {AMPERE, &mma_fp8, NULL};
 static const MatrixInstruction *const hopper[] = {

@@ -184,7 +184,21 @@ Registers load_step(Lowering *self, const Op *op, int operand, Value *k) {
         new_registers(self, view->type.element, layout_registers(layout), view_name(view));
     Value *origin[2] = {k, k};
     origin[operand] = lane_int(self, 0);
-    load_registers(self, registers, view, layout, origin);
+    const Layout *sorted = layout_sorted(self->grid->arena, layout, 1 - operand);
+    if (!reads_long_runs(self->grid, op) || layout_equal(sorted, layout)) {
+        load_registers(self, registers, view, layout, origin);
+        return registers;
+    }
+    // A run is loaded at once, and its words are dealt to their places.
+    Registers runs = new_registers(self, registers.element, registers.count, "runs");
+    load_registers(self, runs, view, sorted, origin);
+    Builder outer = self->builder;
+    Value *word = enter_registers(self, registers.count / registers.per_word);
+    Value *from =
+        register_in(self, sorted, layout, lane_by(self, ARITH_MUL, word, runs.per_word), 2, NULL);
+    write_slot(self, registers, word,
+               read_slot(self, runs, lane_by(self, ARITH_DIV, from, runs.per_word)));
+    self->builder = outer;
     return registers;
 }
 
@@ -198,14 +212,15 @@ static void lower_from_registers(Lowering *self, Op *op, const MatrixInstruction
     const Layout *layout = op->result->layout;
     int64_t rows = layout_extent(layout, 0) / (instruction->m * op->attr.list.items[0]);
     int64_t columns = layout_extent(layout, 1) / (instruction->n * op->attr.list.items[1]);
-    int64_t steps = divide_up(op->args[1]->type.shape[0], instruction->k);
+    int64_t depth = instruction->k * depth_warps(op); // of one step of all the warps
+    int64_t steps = divide_up(op->args[1]->type.shape[0], depth);
     bool a_is_held = op->args[0]->type.kind == KIND_TILE;
     Registers a = a_is_held ? packed_operand(self, op) : (Registers){0};
     Registers sums = start_accumulator(self, op, true);
 
     Builder outer = self->builder;
     Value *step = enter_loop(self, steps, a_is_held || steps <= 8);
-    Value *k = lane_by(self, ARITH_MUL, step, instruction->k);
+    Value *k = lane_by(self, ARITH_MUL, step, depth);
     a = a_is_held ? a : load_step(self, op, 0, k);
     Registers b = load_step(self, op, 1, k);
     Value *row = enter_registers(self, rows);

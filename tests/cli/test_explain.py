@@ -12,6 +12,14 @@ TRAPS = """kernel traps(const f16 A[M, 32], out f32 C[32, 32]) {
         }
 }
 """
+THIN = """kernel thin(const bf16 X[4, K], const bf16 W[16, K], out f32 Y[4, 16, 1]) {
+    grid (i : 1) {
+        fragment f32 sums[4, 16, 1] = 0;
+        pipelined (k : cdiv(K, 512)) sums += reduce_sum(X[:, none, k * 512 +: 512] * W[:, k * 512 +: 512], 2);
+        Y = sums;
+    }
+}
+"""
 
 
 class Explain(CommandTest):
@@ -46,6 +54,17 @@ class Explain(CommandTest):
         self.assertIn("10 refusal no TMA", self.remarks(*ragged))
         text = self.succeeds("explain", *ragged, *HOPPER).stdout
         self.assertIn("A has its start or a stride aligned only to 4 bytes", text)
+
+    def test_a_thin_sum_of_products_takes_tensor_cores_only_under_fast_math(self) -> None:
+        self.write("exact.tile", THIN)
+        self.write("fast.tile", "[[fast_math]] " + THIN)
+        self.assertIn("that takes gemm, or fast_math", self.remarks("exact.tile"))
+        self.assertNotIn("mma.sync", self.remarks("exact.tile"))
+        remarks = self.remarks("fast.tile")
+        self.assertIn("mma.sync m16n8k32", remarks)
+        self.assertIn("4 warps share out K", remarks)
+        self.assertIn("add their shares once", remarks)
+        self.assertNotIn("swizzled", remarks)
 
     def test_a_file_gives_its_order(self) -> None:
         np.save(self.folder / "a.npy", np.zeros((16, 64), order="F"))

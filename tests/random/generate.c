@@ -85,6 +85,12 @@ Element any_element(Generator *gen) {
 
 static void choose_palette(Generator *gen) {
     int *palette = gen->palette;
+    if (chance(gen, 6)) { // thin products
+        palette[0] = ONE_OF(gen, int, 1, 2, 3, 4, 4, 8, 16, 17);
+        palette[1] = ONE_OF(gen, int, 2, 5, 8, 8, 12, 16, 16, 24);
+        palette[2] = ONE_OF(gen, int, 256, 256, 288, 384, 512, 512);
+        return;
+    }
     if (gen->aligned) {
         palette[0] = ONE_OF(gen, int, 64, 64, 64, 64, 64, 128, 128, 192);
         palette[1] =

@@ -88,6 +88,16 @@ static Expr plain_product(Generator *gen, Expr left, Expr right, int depth) {
                   left.bound * right.bound * depth};
 }
 
+static Expr product_as_sum(Generator *gen, Expr left, Expr right, Shape shape, int depth) {
+    int rows = shape.extents[0];
+    int columns = shape.extents[1];
+    const char *terms = chance(gen, 50)
+                            ? FORMAT("(%s)[:, :, none] * (%s), 1", left.text, right.text)
+                            : FORMAT("transpose(%s) * (%s)[:, none], 2", right.text, left.text);
+    return (Expr){FORMAT("reshape(reduce_sum(%s), %d, %d)", terms, rows, columns), ELEMENT_F32,
+                  left.bound * right.bound * depth};
+}
+
 static int any_divisor(Generator *gen, int extent) {
     int divisor = ONE_OF(gen, int, 1, 1, 2, 3, 4, extent, extent, extent / 32 + (extent < 32));
     return extent % divisor == 0 ? divisor : 1;
@@ -146,6 +156,10 @@ static Expr product_of(Generator *gen, const Operand *left, const Operand *right
     Expr b = operand_value(gen, right, depth);
     if (!scaled && element_bits(left->element) > element_bits(right->element))
         b = decoded(gen, b, used_shape(right), left->element);
+    Shape shape = MATRIX(used_shape(left).extents[0], used_shape(right).extents[1]);
+    if (!scaled && element_bits(a.element) == 16 && inner >= 256 &&
+        shape.extents[0] * shape.extents[1] <= 128 && chance(gen, 50))
+        return product_as_sum(gen, a, b, shape, inner);
     if (!scaled)
         return plain_product(gen, a, b, inner);
     int block = native_block(gen, left->element, right->element, inner);
