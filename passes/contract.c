@@ -13,6 +13,13 @@ typedef struct {
     int own_axis; // of the terms: the one, besides the summed one, that it is not stretched along
 } Factor;
 
+typedef struct {
+    Op *sum;
+    Factor left, right;
+} Contraction;
+
+typedef VECTOR(Contraction) ContractionList;
+
 // The extents over 1, in order. Returns their number.
 static int long_extents(Type type, int64_t *extents) {
     int count = 0;
@@ -52,8 +59,96 @@ static Factor find_factor(const Value *terms, int summed) {
     return (Factor){load, own_axis};
 }
 
-// The same load without its axes of extent 1, turned so that the summed axis is `k_axis`.
-static Value *build_operand(Kernel *kernel, Factor factor, int summed, int k_axis) {
+// Fills in all but the sum; false if that is no product worth the name.
+static bool find_contraction(Contraction *found) {
+    const Op *sum = found->sum;
+    const Op *terms = defined_by(sum->args[0], OP_ARITH);
+    if (sum->attr.arith != ARITH_ADD || !terms || terms->attr.arith != ARITH_MUL ||
+        terms->result->type.rank != RANK || !only_user(terms->result) ||
+        terms->result->type.shape[sum->attr.axis] < SHORTEST_DEPTH)
+        return false;
+    Factor one = find_factor(terms->args[0], sum->attr.axis);
+    Factor other = find_factor(terms->args[1], sum->attr.axis);
+    found->left = one.own_axis < other.own_axis ? one : other;
+    found->right = one.own_axis < other.own_axis ? other : one;
+    return one.load && other.load && one.own_axis != other.own_axis &&
+           one.load->result->type.element == other.load->result->type.element;
+}
+
+// ---- Whether the rest of the block would suffer
+
+// What a product's operand will take of shared memory, if it cannot be read where it lies.
+static int64_t staged_bytes(const Grid *grid, const Op *product, Value *operand) {
+    bool transposed = false;
+    const Op *load = load_behind(operand, &transposed);
+    if (load && load->args[0]->type.space == SPACE_SHARED &&
+        !written_between(grid, load->args[0], load, product))
+        return 0;
+    const Op *loop = op_enclosing(product, OP_FOR);
+    int64_t stages = max_int(loop ? loop->attr.stages : 0, 2);
+    return stages * type_count(operand->type) * storage_bytes(operand->type.element);
+}
+
+static bool has_room(Grid *grid, const ContractionList *all) {
+    int64_t bytes = 0;
+    for (const Contraction *each = all->items; each < all->items + all->count; each++)
+        bytes += staged_bytes(grid, each->sum, each->left.load->result) +
+                 staged_bytes(grid, each->sum, each->right.load->result);
+    if (bytes == 0)
+        return true;
+    WALK (op, grid->body)
+        for (int i = 0; (op->kind == OP_GEMM || op->kind == OP_GEMM_SCALED) && i < op->arg_count;
+             i++)
+            bytes += staged_bytes(grid, op, op->args[i]);
+    return bytes + 2 * shared_bytes_needed(grid) <= grid->target->shared_bytes;
+}
+
+// Whether all that becomes of the tile is terms of these sums.
+static bool ends_in(const Value *tile, const ContractionList *all) {
+    for (const Use *use = tile->uses; use; use = use->next) {
+        const Op *user = use->op;
+        bool ends = false;
+        for (int i = 0; i < all->count; i++)
+            ends |= user == all->items[i].sum->args[0]->op || user == all->items[i].sum;
+        if (!ends &&
+            !((keeps_matrix(user) || user->kind == OP_BROADCAST) && ends_in(user->result, all)))
+            return false;
+    }
+    return true;
+}
+
+// A block with a product is never spread over a cluster. Nor is an engine's.
+static bool wants_spreading(const Grid *grid, const ContractionList *all) {
+    if (grid->kernel->engine)
+        return false;
+    WALK (op, grid->body) {
+        bool is_long = op->result && op->result->type.kind == KIND_TILE &&
+                       type_count(op->result->type) > LONGEST_WHOLE_TILE;
+        const Op *user = is_long ? only_user(op->result) : NULL;
+        bool is_copied = op->kind == OP_LOAD && user && user->kind == OP_STORE &&
+                         user->args[0]->type.space == SPACE_SHARED;
+        if (is_long && !is_copied && !ends_in(op->result, all))
+            return true;
+    }
+    return grid->op->attr.cluster > 1;
+}
+
+// Why the sums stay as they are, or NULL.
+static const char *obstacle_to(Grid *grid, const ContractionList *all) {
+    for (int i = 0; i < all->count; i++)
+        if (!suits_thin_products(grid->target, all->items[i].left.load->result->type.element))
+            return "the target's instruction would not load the factors any faster";
+    if (!grid->kernel->fast_math)
+        return "that takes gemm, or fast_math";
+    if (!has_room(grid, all))
+        return "the factors would take too much of the shared memory";
+    return wants_spreading(grid, all) ? "the block has a longer tile, or asks for a cluster" : NULL;
+}
+
+// ---- Rewriting
+
+// The same load without its axes of extent 1, with the summed axis last or else first.
+static Value *build_operand(Kernel *kernel, Factor factor, int summed, bool wants_it_last) {
     Builder builder = builder_after(kernel, factor.load);
     Value *view = factor.load->args[0];
     Subscript subscripts[MAX_RANK];
@@ -66,61 +161,36 @@ static Value *build_operand(Kernel *kernel, Factor factor, int summed, int k_axi
         view = build_index(&builder, view, view->type.rank, subscripts, zeros);
     Value *matrix = build_load(&builder, view);
     matrix->op->attr = factor.load->attr;
-    return (summed > factor.own_axis) == k_axis ? matrix : build_transpose(&builder, matrix);
+    bool has_it_last = summed > factor.own_axis;
+    return has_it_last == wants_it_last ? matrix : build_transpose(&builder, matrix);
 }
 
-static int64_t staged_bytes(Factor factor) {
-    Type type = factor.load->args[0]->type;
-    return type.space == SPACE_GLOBAL ? type_count(type) * storage_bytes(type.element) : 0;
-}
-
-// Why the sum stays one, or NULL.
-static const char *obstacle_to(Grid *grid, Factor left, Factor right) {
-    int64_t staged = staged_bytes(left) + staged_bytes(right);
-    if (!suits_thin_products(grid->target, left.load->result->type.element))
-        return "the target's instruction would not load the factors any faster";
-    if (!grid->kernel->fast_math)
-        return "that takes gemm, or fast_math";
-    if (staged && shared_bytes_needed(grid) + staged > grid->target->shared_bytes / 2)
-        return "its factors would take too much of the shared memory";
-    return NULL;
-}
-
-static void contract(Grid *grid, Op *sum) {
-    const Op *terms = defined_by(sum->args[0], OP_ARITH);
-    if (sum->attr.arith != ARITH_ADD || !terms || terms->attr.arith != ARITH_MUL ||
-        terms->result->type.rank != RANK || !only_user(terms->result))
-        return;
-    int summed = sum->attr.axis;
-    Factor one = find_factor(terms->args[0], summed);
-    Factor other = find_factor(terms->args[1], summed);
-    if (!one.load || !other.load || one.own_axis == other.own_axis ||
-        one.load->result->type.element != other.load->result->type.element)
-        return;
-    Factor left = one.own_axis < other.own_axis ? one : other;
-    Factor right = one.own_axis < other.own_axis ? other : one;
-    const int64_t *extents = terms->result->type.shape;
-    int64_t shape[] = {extents[left.own_axis], extents[right.own_axis]};
-    if (extents[summed] < SHORTEST_DEPTH)
-        return;
-    const char *obstacle = obstacle_to(grid, left, right);
-    if (obstacle) {
-        REFUSED(grid, sum, "no tensor cores, though the sum is a matrix product: %s", obstacle);
-        return;
-    }
-    Value *a = build_operand(grid->kernel, left, summed, 1);
-    Value *b = build_operand(grid->kernel, right, summed, 0);
+static void contract(Grid *grid, Contraction found) {
+    Op *sum = found.sum;
+    Value *a = build_operand(grid->kernel, found.left, sum->attr.axis, true);
+    Value *b = build_operand(grid->kernel, found.right, sum->attr.axis, false);
+    int64_t shape[] = {a->type.shape[0], b->type.shape[1]};
     Builder builder = builder_before(grid->kernel, sum);
     Value *product =
         build_value(&builder, OP_GEMM, tile_type(grid->arena, ELEMENT_F32, 2, shape), VALUES(a, b));
     CHOSE(grid, sum, "the sum is computed as a %lldx%lldx%lld product", (long long)shape[0],
-          (long long)shape[1], (long long)extents[summed]);
+          (long long)shape[1], (long long)a->type.shape[1]);
     replace_uses(sum->result, build_reshape(&builder, product, RANK, sum->result->type.shape));
     op_erase(sum);
 }
 
 void contract_sums(Grid *grid) {
-    OpList sums = collect_ops(grid->arena, grid->body, OP_REDUCE);
-    for (int i = 0; i < sums.count; i++)
-        contract(grid, sums.items[i]);
+    ContractionList all = {0};
+    WALK (op, grid->body) {
+        Contraction found = {.sum = op};
+        if (op->kind == OP_REDUCE && find_contraction(&found))
+            PUSH(grid->arena, &all, found);
+    }
+    const char *obstacle = all.count > 0 ? obstacle_to(grid, &all) : NULL;
+    for (int i = 0; i < all.count; i++)
+        if (obstacle)
+            REFUSED(grid, all.items[i].sum,
+                    "no tensor cores, though the sum is a matrix product: %s", obstacle);
+        else
+            contract(grid, all.items[i]);
 }

@@ -41,7 +41,9 @@ static bool find_running_sum(const Grid *grid, RunningSum *found) {
         reduction->parent != body)
         return false;
     const Op *mma = defined_by(reduction->args[0], OP_MMA);
-    bool joins_product = mma && depth_warps(mma) > 1 && !found->scaling;
+    // With no steps there is no product to join, and the shares' sum would turn a -0 into +0.
+    bool joins_product = mma && depth_warps(mma) > 1 && !found->scaling &&
+                         is_zero_tile(found->loop->args[2 + found->slot]);
     if (element_is_float(total->type.element) && !grid->kernel->fast_math && !joins_product)
         return false;
     const Layout *layout = reduction->args[0]->layout;

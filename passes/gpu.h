@@ -40,9 +40,20 @@ static inline bool is_async_product(const Op *op) {
     return op && op->kind == OP_MMA && op->attr.async;
 }
 
+static inline bool is_zero_tile(const Value *tile) {
+    const Op *splat = defined_by(tile, OP_BROADCAST);
+    const Op *constant = splat ? defined_by(splat->args[0], OP_CONSTANT) : NULL;
+    return constant && constant->attr.value == 0;
+}
+
 static inline bool has_scales(const Op *mma) {
     return mma->arg_count > 3;
 }
+
+enum {
+    THIN_PRODUCT = 512,         // a result with fewer elements cannot give four warps a part each
+    LONGEST_WHOLE_TILE = 16384, // a block with a longer one is spread over a cluster, if it can be
+};
 
 // That share out K, each with sums of its own.
 static inline int64_t depth_warps(const Op *mma) {

@@ -7,7 +7,7 @@
 #include "passes/gpu.h"
 
 // A block of this size leaves room for two more, whose loads run while it waits for its totals.
-enum { BLOCK_THREADS = 256, THREAD_ELEMENTS = 64 };
+enum { BLOCK_THREADS = 256, THREAD_ELEMENTS = LONGEST_WHOLE_TILE / BLOCK_THREADS };
 enum { MOST_TOTALS_BYTES = 16 * 1024, LEAST_TOTALS_BYTES = 512 };
 
 static int64_t largest_tile(const Grid *grid) {

@@ -195,9 +195,7 @@ static void return_late(const Planner *planner, Stay *stay) {
 
 static bool is_zero(const Value *tile) {
     const Op *convert = defined_by(tile, OP_CONVERT);
-    const Op *splat = convert ? defined_by(convert->args[0], OP_BROADCAST) : NULL;
-    const Op *constant = splat ? defined_by(splat->args[0], OP_CONSTANT) : NULL;
-    return constant && constant->attr.value == 0;
+    return convert && is_zero_tile(convert->args[0]);
 }
 
 // A product can start its sums itself, unless the signs of its scales may make several of it.

@@ -214,7 +214,7 @@ static const char *fit_groups(const Grid *grid, Choice *choice, const Value *a, 
     int64_t piece = min_int(instruction->widest, 2 * budget) / unit * unit;
     while (columns / across % piece)
         piece -= unit;
-    *choice = (Choice){choice->index, instruction, down * instruction->warps, across, piece, 0};
+    *choice = (Choice){choice->index, instruction, down * instruction->warps, across, piece, 1};
     return NULL;
 }
 
@@ -252,7 +252,7 @@ void fit_warps(Choice *choice, const int64_t *shape, int64_t warps, bool whole_r
         int64_t cost = rows * columns * 4096 + (whole_rows ? 0 : rows + columns);
         if (cost < least) {
             least = cost;
-            *choice = (Choice){choice->index, instruction, down, warps / down, instruction->n, 0};
+            *choice = (Choice){choice->index, instruction, down, warps / down, instruction->n, 1};
         }
     }
 }
@@ -345,8 +345,8 @@ static Value *build_promoted(Builder *builder, Choice choice, Value *a, Value *b
 
 static void rewrite(Grid *grid, Op *product, Choice choice, Value *const *operands, int count,
                     bool promotes) {
-    Op *sum =
-        promotes || choice.depth_warps ? NULL : join_sum(grid, product, choice, operands, count);
+    Op *sum = promotes || choice.depth_warps > 1 ? NULL
+                                                 : join_sum(grid, product, choice, operands, count);
     Op *replaced = sum ? sum : product;
     Builder builder = builder_before(grid->kernel, replaced);
     builder.location = product->location;
@@ -354,7 +354,7 @@ static void rewrite(Grid *grid, Op *product, Choice choice, Value *const *operan
     Value *result = NULL;
     if (promotes) {
         result = build_promoted(&builder, choice, operands[0], operands[1], type);
-    } else if (choice.depth_warps) {
+    } else if (choice.depth_warps > 1) {
         result = build_thin_product(&builder, choice, operands[0], operands[1], type);
     } else {
         Value *start =
@@ -403,7 +403,7 @@ static void tensorize_product(Grid *grid, Op *product, Needs needs) {
               instruction->name, instruction->m * instruction->warps, (long long)choice.columns,
               instruction->k, (long long)choice.row_warps, (long long)choice.column_warps,
               a->type.kind == KIND_VIEW ? "shared memory" : "registers");
-    if (choice.depth_warps)
+    if (choice.depth_warps > 1)
         CHOSE(grid, product, "the result is small, so %lld warps share out K",
               (long long)choice.depth_warps);
     rewrite(grid, product, choice, (Value *[]){a, b}, 2,

@@ -9,7 +9,7 @@ typedef struct {
     int index;
     const MatrixInstruction *instruction;
     int64_t row_warps, column_warps, columns;
-    int64_t depth_warps; // that share out K; or 0
+    int64_t depth_warps; // that share out K, if over 1
 } Choice;
 
 // ---- tensorize.c

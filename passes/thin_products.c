@@ -42,6 +42,7 @@ static void lengthen_runs(const Grid *grid, Choice *choice, const Value *a, cons
             b->type.shape[0] % (other->k * choice->depth_warps) == 0) {
             choice->index = index;
             choice->instruction = other;
+            return;
         }
     }
 }

@@ -3,7 +3,6 @@
 
 enum {
     GROUP_ROWS = 64,     // that four warps take in a product
-    THIN_PRODUCT = 512,  // a smaller result cannot give each of them a part
     USUAL_ELEMENTS = 16, // for a thread: a few wide accesses in flight
     MOST_ELEMENTS = 64,
     MOST_STREAMED = 80, // of a loop's loads and sums together; the next step's need room too
@@ -41,6 +40,8 @@ static Demand measure(const Grid *grid) {
         demand.largest_tile = max_int(demand.largest_tile, count);
         if (op->kind == OP_ARITH || op->kind == OP_MAP)
             demand.largest_computed = max_int(demand.largest_computed, count);
+        if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
+            demand.largest_computed = max_int(demand.largest_computed, tile_count(op->args[0]));
         if (op->kind == OP_FOR && op->attr.pipelined)
             demand.largest_stream = max_int(demand.largest_stream, streamed_elements(op));
         if ((op->kind == OP_GEMM || op->kind == OP_GEMM_SCALED) && count > demand.largest_product) {
@@ -57,9 +58,8 @@ static int64_t threads_for_products(const Target *target, Demand demand) {
     int64_t groups = slabs % 2 == 0 ? 2 : slabs % 3 == 0 ? 3 : 1;
     while (groups <= 2 && demand.largest_product > groups * group * target->product_registers)
         groups *= 2;
-    while (demand.largest_product < THIN_PRODUCT &&
-           demand.largest_computed > groups * group * MOST_ELEMENTS)
-        groups *= 2;
+    if (demand.largest_product < THIN_PRODUCT && demand.largest_computed > group * MOST_ELEMENTS)
+        groups = max_int(groups, 2);
     return min_int(groups * group, target->max_threads);
 }
 

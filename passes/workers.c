@@ -5,9 +5,13 @@
 // A worker's registers are shared among its threads, whichever grid needs them.
 enum { MOST_CHOSEN_THREADS = 256 };
 
-static bool has_products(const Grid *grid) {
-    return collect_ops(grid->arena, grid->body, OP_GEMM).count > 0 ||
-           collect_ops(grid->arena, grid->body, OP_GEMM_SCALED).count > 0;
+static bool has_large_products(const Grid *grid) {
+    WALK (op, grid->body) {
+        if ((op->kind == OP_GEMM || op->kind == OP_GEMM_SCALED) &&
+            type_count(op->result->type) >= THIN_PRODUCT)
+            return true;
+    }
+    return false;
 }
 
 // Other work is less particular than a product, or than a grid that names its threads.
@@ -15,7 +19,7 @@ static int count_threads(const Grid *grids, int count) {
     int64_t particular = 0;
     int64_t others = 0;
     for (const Grid *grid = grids; grid < grids + count; grid++)
-        if (!grid->op->attr.chosen || has_products(grid))
+        if (!grid->op->attr.chosen || has_large_products(grid))
             particular = max_int(particular, grid->op->attr.threads);
         else
             others = max_int(others, min_int(grid->op->attr.threads, MOST_CHOSEN_THREADS));

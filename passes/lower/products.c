@@ -2,12 +2,6 @@
 // that take registers, and scalar code. All accumulate in place.
 #include "passes/lower/products.h"
 
-static bool is_zero(const Value *tile) {
-    const Op *splat = defined_by(tile, OP_BROADCAST);
-    const Op *constant = splat ? defined_by(splat->args[0], OP_CONSTANT) : NULL;
-    return constant && constant->attr.value == 0;
-}
-
 // The accumulator's own registers, if nothing else will want them.
 static bool take_over(Lowering *self, const Op *op) {
     const Value *start = op->args[2];
@@ -120,7 +114,7 @@ static void lower_async(Lowering *self, Op *op, const MatrixInstruction *instruc
     int64_t row_warps = op->attr.list.items[0];
     int64_t column_warps = op->attr.list.items[1];
     AsyncProduct product = {op, .depth = instruction->k, .columns = shape[1] / column_warps,
-                            .overwrites = is_zero(op->args[2])};
+                            .overwrites = is_zero_tile(op->args[2])};
     product.sums = start_accumulator(self, op, !product.overwrites);
     Value *group_row =
         lane_digit(self, self->warp, instruction->warps, row_warps / instruction->warps);

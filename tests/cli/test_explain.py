@@ -66,6 +66,18 @@ class Explain(CommandTest):
         self.assertIn("add their shares once", remarks)
         self.assertNotIn("swizzled", remarks)
 
+    def test_a_sum_stays_one_where_a_product_would_cost_the_block_more(self) -> None:
+        twice = "Y = sums" + "".join(f" + reduce_sum(X[:, none, {k} +: 2048] * W[:, {k} +: 2048], 2)" for k in (0, 8))
+        for source, reason in (
+            (THIN.replace("Y = sums", twice), "too much of the shared memory"),
+            (THIN.replace("Y = sums", "Y = sums + reduce_max(X[0, 0 +: 65536])"), "a longer tile"),
+            (THIN.replace("grid", "[[cluster(2)]] grid"), "asks for a cluster"),
+        ):
+            self.write("kept.tile", "[[fast_math]] " + source)
+            remarks = self.remarks("kept.tile")
+            self.assertIn(reason, remarks)
+            self.assertNotIn("mma.sync", remarks)
+
     def test_a_file_gives_its_order(self) -> None:
         np.save(self.folder / "a.npy", np.zeros((16, 64), order="F"))
         (kernel,) = self.json("explain", GEMM, "A=a.npy", "N=64", *HOPPER)["kernels"]
