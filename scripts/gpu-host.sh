@@ -16,7 +16,7 @@ dist=$root/dist
 limited=(timeout --kill-after=5 "${TILEC_TIME_LIMIT:-480}")
 
 # The tests that may use a GPU. The others' programs would only double what has to be copied.
-SELECTION=(-E 'sim|cpu|hip|metal|install|wheel|^(test|fuzz|threads)_')
+SELECTION=(-E 'sim|cpu|hip|metal|install|wheel|llama_(step|mpi)|public_names|^(test|fuzz|threads)_')
 
 # Lists the programs and libraries under tests/ that none of those tests names, as options for find.
 unused_programs() {

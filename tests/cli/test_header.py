@@ -70,7 +70,7 @@ class Header(CommandTest):
 
     def test_two_builds_of_a_kernel_run_from_cpp_with_no_library(self) -> None:
         source = self.write("new\nline\\", SCALE).name
-        self.need(source, "-o", "a.o", "--header", "as_float.h")
+        self.need(source, "-t", "cpu", "-o", "a.o", "--header", "as_float.h")
         self.succeeds(source, "-D", "T=i32", "-o", "b.o", "--header", "2 é int.h")
         self.write("main.cpp", CALLER)
         self.compile("c++", "-std=c++11", "main.cpp", "a.o", "b.o", "-pthread")
@@ -87,7 +87,7 @@ class Header(CommandTest):
 
     def test_a_header_does_not_link_with_another_build(self) -> None:
         self.write("k.tile", SCALE)
-        self.need("k.tile", "-o", "old.o", "--header", "k.h")
+        self.need("k.tile", "-t", "cpu", "-o", "old.o", "--header", "k.h")
         self.succeeds("k.tile", "-D", "T=f64", "-o", "new.o", "--header", "k.h")
         self.write("main.c", '#include "k.h"\nint main(void) { k_module *m; return (int)k_module_open(&m, NULL); }\n')
         self.compile("cc", "-std=c99", "-c", "main.c")
